@@ -19,6 +19,8 @@ pub mod physics;
 
 pub mod simd;
 
+pub mod cores;
+
 pub mod settings;
 
 pub mod survey;

@@ -6,6 +6,7 @@ use super::ledger::Ledger;
 use super::queue::{Slip, Work};
 use super::trace::{Action, Recorder};
 use super::wire::{Key, Order, Parcel, encode, key_of};
+use crate::cores::Clock;
 use crate::fit::{Background, Executor, Outcome, Scene, Task, Ticket};
 use crate::model::Stage;
 use anyhow::Result;
@@ -47,7 +48,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn queue(&mut self, scene: &Scene, tickets: &[Ticket], tasks: Vec<Task>) -> Result<()> {
-        let will_be_sent = self.cluster.placement.threads.len() > 1;
+        let will_be_sent = self.cluster.slots() > self.cluster.placement.threads[0];
         let parcels = [
             self.stages.of(&scene.stage, Order::Stage, will_be_sent)?,
             self.backgrounds.of(&scene.background, Order::Background, will_be_sent)?,
@@ -95,7 +96,8 @@ impl Executor for Dispatcher<'_> {
             return Ok(postcard::from_bytes(&self.finished.outcome(key)?)?);
         }
         let done = self.ledger.wait_for(ticket.0)?;
-        self.recorder.note(|| Action::Take { ticket: ticket.0, rank: done.rank, task_s: done.seconds });
+        let Clock { work_s: task_s, span_s } = done.time;
+        self.recorder.note(|| Action::Take { ticket: ticket.0, rank: done.rank, task_s, task_span_s: Some(span_s) });
         Ok(postcard::from_bytes(&done.outcome)?)
     }
 

@@ -3,6 +3,7 @@
 use super::checkpoint::Record;
 use super::queue::{Listener, News, Slip};
 use super::wire::Key;
+use crate::cores::Clock;
 use anyhow::{Error, Result, anyhow};
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +13,7 @@ use std::time::Duration;
 pub struct Done {
     pub outcome: Arc<Vec<u8>>,
     pub rank: usize,
-    pub seconds: f64,
+    pub time: Clock,
 }
 
 #[derive(Default)]
@@ -98,14 +99,14 @@ impl Listener for Ledger {
         let Some(&(key, _)) = accounts.open.get(&ticket) else { return };
         match news {
             News::Snapshot(task) => _ = accounts.snapshots.insert(key, Arc::new(task)),
-            News::Finished { outcome, rank, seconds } => {
+            News::Finished { outcome, rank, time } => {
                 let outcome = Arc::new(outcome);
                 accounts.open.remove(&ticket);
                 accounts.snapshots.remove(&key);
                 accounts.finished_count += 1;
                 accounts.unsaved_bytes += outcome.len();
                 accounts.unsaved.push((key, outcome.clone()));
-                accounts.done.insert(ticket, Done { outcome, rank, seconds });
+                accounts.done.insert(ticket, Done { outcome, rank, time });
                 if accounts.awaited == Some(ticket) {
                     drop(accounts);
                     self.arrived.notify_one();

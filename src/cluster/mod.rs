@@ -59,16 +59,10 @@ impl Cluster {
 
     fn start(placement: Placement, rank: usize, signals: Signals) -> Result<Self> {
         // A program that has already set up rayon's pool keeps it.
-        let _ = rayon::ThreadPoolBuilder::new().num_threads(placement.threads[rank]).build_global();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(placement.threads[rank].max(1));
+        let _ = pool.stack_size(STACK_BYTES).build_global();
         let queue = Queue::start(placement.threads[rank], rank)?;
         Ok(Self { queue, signals, placement, placement_logged: Once::new(), tickets_issued: AtomicU64::new(0) })
-    }
-
-    /// Runs `lead` in a rayon pool of its own, so that its loops do not queue behind the tasks'.
-    fn lead<T: Send>(&self, lead: impl FnOnce(&Self) -> Result<T> + Send) -> Result<T> {
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(self.placement.threads[0]).stack_size(STACK_BYTES).build()?;
-        pool.install(|| catching(|| lead(self)))
     }
 }
 
@@ -87,7 +81,8 @@ pub fn launch<T: Send>(
 ) -> Result<Option<T>> {
     let signals = Signals::install()?;
     if !placement::has_other_ranks() {
-        return Cluster::start(Placement::alone(threads), 0, signals)?.lead(lead).map(Some);
+        let cluster = Cluster::start(Placement::alone(threads), 0, signals)?;
+        return catching(|| lead(&cluster)).map(Some);
     }
 
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).context("MPI was already started")?;
@@ -105,8 +100,8 @@ pub fn launch<T: Send>(
         }
         let (finished, mpi_thread) = (AtomicBool::new(false), thread::current());
         thread::scope(|scope| {
-            let driver = thread::Builder::new().spawn_scoped(scope, || {
-                let result = cluster.lead(lead);
+            let driver = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+                let result = catching(|| lead(&cluster));
                 finished.store(true, Ordering::Release);
                 mpi_thread.unpark();
                 result

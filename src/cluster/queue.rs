@@ -1,8 +1,8 @@
 //! One rank's waiting tasks, and the threads that run them.
 
-use super::trace::thread_seconds;
 use super::wire::{Parcel, encode};
 use super::{STACK_BYTES, catching};
+use crate::cores::{Clock, Occupied};
 use crate::fit::{Scene, Task};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub enum News {
     Finished {
         outcome: Vec<u8>,
         rank: usize,
-        seconds: f64,
+        time: Clock,
     },
     /// The task as it stands, for a checkpoint. It goes on running.
     Snapshot(Vec<u8>),
@@ -167,19 +167,16 @@ impl Queue {
     }
 
     fn run(&self, Work { slip, scene, mut task, .. }: Work, rank: usize) -> Result<Option<News>> {
-        let (start_s, mut snapshots_sent) = (thread_seconds(), self.snapshots_asked());
-        let mut spread = false;
+        let (_core, start, mut snapshots_sent) = (Occupied::one(), Clock::now(), self.snapshots_asked());
         while !slip.cancelled.load(Relaxed) {
-            if let Some(outcome) = task.step(&scene, spread) {
+            if let Some(outcome) = task.step(&scene) {
                 let outcome = encode(&outcome)?;
-                return Ok(Some(News::Finished { outcome, rank, seconds: thread_seconds() - start_s }));
+                return Ok(Some(News::Finished { outcome, rank, time: Clock::now() - start }));
             }
             if snapshots_sent != self.snapshots_asked() {
                 snapshots_sent = self.snapshots_asked();
                 slip.tell(News::Snapshot(encode(&task)?));
             }
-            // Never on the first step: the other threads may be just about to take their own tasks.
-            spread = 2 * self.busy.load(Relaxed) <= self.threads;
         }
         Ok(None)
     }

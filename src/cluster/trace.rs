@@ -1,5 +1,6 @@
 //! A record of a job's tasks: their times, and what had to finish before each was submitted.
 
+use crate::cores::Clock;
 use serde::{Deserialize, Serialize};
 
 pub const FILE: &str = "trace.json";
@@ -16,8 +17,10 @@ pub struct Trace {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Event {
-    /// The CPU time of the method's own thread since the event before.
+    /// The method's own CPU time since the event before.
     pub serial_s: f64,
+    /// What idle cores could leave of that. None if they could do nothing.
+    pub serial_span_s: Option<f64>,
     #[serde(flatten)]
     pub action: Action,
 }
@@ -37,8 +40,9 @@ pub enum Action {
     Take {
         ticket: u64,
         rank: usize,
-        /// The CPU time of the task's thread.
+        /// The task's CPU time, and what idle cores could leave of it.
         task_s: f64,
+        task_span_s: Option<f64>,
     },
     Cancel {
         ticket: u64,
@@ -46,33 +50,23 @@ pub enum Action {
     End,
 }
 
-/// The CPU time of this thread, which other programs on the machine do not lengthen.
-pub(super) fn thread_seconds() -> f64 {
-    // SAFETY: an all-zero time is valid, and the call only writes to it.
-    let time = unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-        time
-    };
-    time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64
-}
-
 pub(super) struct Recorder {
     /// None where no trace is wanted.
     events: Option<Vec<Event>>,
-    last_event_s: f64,
+    last_event: Clock,
 }
 
 impl Recorder {
     /// The first event's time includes all that this thread did before, such as reading the inputs.
     pub fn new(wanted: bool) -> Self {
-        Self { events: wanted.then(Vec::new), last_event_s: 0.0 }
+        Self { events: wanted.then(Vec::new), last_event: Clock::default() }
     }
 
     pub fn note(&mut self, action: impl FnOnce() -> Action) {
         if let Some(events) = &mut self.events {
-            let before_s = std::mem::replace(&mut self.last_event_s, thread_seconds());
-            events.push(Event { serial_s: self.last_event_s - before_s, action: action() });
+            let before = std::mem::replace(&mut self.last_event, Clock::now());
+            let Clock { work_s, span_s } = self.last_event - before;
+            events.push(Event { serial_s: work_s, serial_span_s: Some(span_s), action: action() });
         }
     }
 

@@ -50,7 +50,7 @@ impl Executor for Serial {
     fn take(&mut self, ticket: Ticket) -> Result<Outcome> {
         let (scene, mut task) = self.waiting.remove(&ticket).expect("a ticket is used once");
         loop {
-            if let Some(outcome) = task.step(&scene, false) {
+            if let Some(outcome) = task.step(&scene) {
                 return Ok(outcome);
             }
         }

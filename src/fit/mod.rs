@@ -75,11 +75,11 @@ pub enum Outcome {
 }
 
 impl Task {
-    /// Advances by some milliseconds at most. `spread` says that the rayon pool has idle cores to use.
-    pub fn step(&mut self, scene: &Scene, spread: bool) -> Option<Outcome> {
+    /// Advances to the next point at which it can be saved.
+    pub fn step(&mut self, scene: &Scene) -> Option<Outcome> {
         match self {
             Self::Joint(job) => Some(Outcome::Joint(job.run(scene.bench()))),
-            Self::Pack(job) => job.step(&scene.stage, scene.observed(), spread).map(Outcome::Pack),
+            Self::Pack(job) => job.step(&scene.stage, scene.observed()).map(Outcome::Pack),
             Self::Measure(job) => job.step(scene).map(Outcome::Measure),
             Self::Tile(job) => job.step(scene).map(Outcome::Tile),
         }

@@ -1,17 +1,17 @@
 //! The paper's fit of one pack: a swarm on the peak-matching loss.
 
 use super::Recipe;
+use crate::cores;
 use crate::loss::{Observed, Span};
 use crate::model::{Behind, Canvas, Layer, Stage};
 use crate::optimize::Swarm;
 use crate::settings::Loss;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// About this many lines are drawn in one step of a job, which then takes a millisecond or so.
 const LINES_PER_STEP: u64 = 400_000;
-/// With fewer lines than this, a particle is done before another thread could take it.
-const LINES_WORTH_A_THREAD: u64 = 1500;
+/// Particles go to idle cores in groups that draw about this many lines.
+const LINES_PER_PIECE: u64 = 8000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -34,35 +34,25 @@ impl Job {
         Self { recipe, loss, swarm, read: Vec::new() }
     }
 
-    pub fn step(&mut self, stage: &Stage, observed: &Observed, spread: bool) -> Option<Outcome> {
+    pub fn step(&mut self, stage: &Stage, observed: &Observed) -> Option<Outcome> {
         let (lines, size) = (self.weight(stage), self.recipe.variables.len());
         let Self { recipe, loss, swarm, read } = self;
-        let new = || Evaluator::new(stage, observed, recipe, *loss);
-        let mut evaluators = vec![new()];
-        if spread && lines > LINES_WORTH_A_THREAD {
-            evaluators.resize_with(rayon::current_num_threads(), new);
-        }
+        let each = LINES_PER_PIECE.div_ceil(lines) as usize;
+        let mut evaluators = Vec::new();
         for _ in 0..=LINES_PER_STEP / (28 * lines) {
             if swarm.is_done() {
                 break;
             }
             swarm.step(|positions, costs| {
-                let each = costs.len().div_ceil(evaluators.len());
-                let fill = |((evaluator, positions), costs): ((&mut Evaluator, &[f64]), &mut [f64])| {
+                evaluators.resize_with(costs.len().div_ceil(each), || Evaluator::new(stage, observed, recipe, *loss));
+                let pieces = evaluators.iter_mut().zip(positions.chunks(each * size)).zip(costs.chunks_mut(each));
+                cores::map(pieces, |((evaluator, positions), costs)| {
                     positions.chunks(size).zip(costs).for_each(|(x, cost)| *cost = evaluator.loss(x));
-                };
-                match &mut evaluators[..] {
-                    [alone] => fill(((alone, positions), costs)),
-                    many => many
-                        .par_iter_mut()
-                        .zip(positions.par_chunks(each * size))
-                        .zip(costs.par_chunks_mut(each))
-                        .for_each(fill),
-                }
+                });
             });
         }
-        read.resize(evaluators[0].read.len(), false);
         for evaluator in &evaluators {
+            read.resize(evaluator.read.len(), false);
             read.iter_mut().zip(&evaluator.read).for_each(|(ever, now)| *ever |= now);
         }
         let (x, loss) = swarm.best();

@@ -2,14 +2,14 @@
 
 use super::findings::{Carrier, Feature};
 use crate::catalog::Entry;
+use crate::cores;
 use crate::fit::joint::{OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
 use crate::loss::{Chance, Likelihood, Rest};
 use crate::model::{Canvas, Layer, Stage, line_opacity};
 use crate::peaks;
 use crate::physics::{C_KMS, FWHM_PER_SIGMA, shifted_mhz};
-use crate::survey::band::BLOCK;
+use crate::survey::band::{BLOCK, Segment};
 use crate::survey::smooth::{self, Triangle};
-use rayon::prelude::*;
 
 const DATA_SIGMAS: f32 = 4.0;
 /// A peak that only the model picks out is faint if its carrier gives it less than this.
@@ -41,13 +41,13 @@ impl Lines<'_> {
         let mut emitting: Vec<Layer> = layers.iter().filter(|layer| !layer.component.foreground).copied().collect();
         emitting.sort_by_key(|layer| layer.entry);
         let by_entry: Vec<&[Layer]> = emitting.chunk_by(|a, b| a.entry == b.entry).collect();
-        let parts: Vec<Vec<(usize, f64)>> = by_entry.par_iter().map(|layers| self.shares(layers, &summits)).collect();
+        let parts = cores::map(&by_entry, |layers| self.shares(layers, &summits));
         let mut shares: Vec<Vec<(&[Layer], f64)>> = vec![Vec::new(); summits.len()];
         for (layers, parts) in by_entry.into_iter().zip(parts) {
             parts.into_iter().for_each(|(summit, share)| shares[summit].push((layers, share)));
         }
-        let mut lines: Vec<Feature> =
-            summits.par_iter().zip(shares).map(|(summit, shares)| self.feature(summit, shares, is_joint)).collect();
+        let peaks: Vec<_> = summits.iter().zip(shares).collect();
+        let mut lines = cores::map_batched(&peaks, 100, |(summit, shares)| self.feature(summit, shares, is_joint));
         drop_marginal_names(&mut lines);
         lines
     }
@@ -81,8 +81,7 @@ impl Lines<'_> {
         let smooth_k = smooth::each(band, self.fwhm_kms, |around| around.mean(|channel| data_k[channel]));
         // Smoothing lowers the noise, though less than it would if the channels were independent.
         let lowered = smooth::each(band, self.fwhm_kms, |around| (scatter / around.significance(|_| 1.0)).min(1.0));
-        let mut summits: Vec<Summit> = Vec::new();
-        for segment in &band.segments {
+        let in_segment = |segment: &Segment| {
             let noise_at = |index: usize| noise_k[segment.start + index] * lowered[segment.start + index];
             let summit = |values_k: &[f32], index: usize| {
                 let [before, top, after] = [index - 1, index, index + 1].map(|index| f64::from(values_k[index]));
@@ -93,7 +92,7 @@ impl Lines<'_> {
             };
             let window_k: Vec<f32> = smooth_k[segment.channels()].iter().map(|k| k.max(0.0)).collect();
             let seen = peaks::find(&window_k, |index| DATA_SIGMAS * noise_at(index), 0.5);
-            let seen: Vec<Summit> = seen.iter().map(|peak| summit(&window_k, peak.index)).collect();
+            let mut seen: Vec<Summit> = seen.iter().map(|peak| summit(&window_k, peak.index)).collect();
             if with_model_peaks {
                 let is_further = |ours: &Summit| {
                     let next = seen
@@ -108,17 +107,18 @@ impl Lines<'_> {
                 };
                 let window_k = &model_k[segment.channels()];
                 let expected = peaks::find(window_k, noise_at, 0.5);
-                summits.extend(
-                    expected.iter().map(|peak| summit(window_k, peak.index)).filter(is_further).filter(is_borne_out),
-                );
+                let further = expected.iter().map(|peak| summit(window_k, peak.index)).filter(is_further);
+                seen.extend(further.filter(is_borne_out).collect::<Vec<Summit>>());
             }
-            summits.extend(seen);
-        }
+            seen
+        };
+        let mut summits: Vec<Summit> = cores::map(&band.segments, in_segment).into_iter().flatten().collect();
         summits.sort_by(|a, b| a.channel.total_cmp(&b.channel));
         summits
     }
 
-    fn feature(&self, summit: &Summit, mut shares: Vec<(&[Layer], f64)>, is_joint: bool) -> Feature {
+    fn feature(&self, summit: &Summit, shares: &[(&[Layer], f64)], is_joint: bool) -> Feature {
+        let mut shares = shares.to_vec();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         let freq_mhz = self.stage.band.segment_of(summit.block() * BLOCK).freq_mhz(summit.channel);
         let reading = |share: f32| {

@@ -1,13 +1,13 @@
 //! Whether there is a source, and at what velocity: the evidence of all the usual molecules, added up.
 
 use crate::catalog::{Entry, chemistry};
+use crate::cores;
 use crate::loss::Chance;
 use crate::model::{Component, line_opacity};
 use crate::physics::{C_KMS, VELOCITY_REACH_KMS, shifted_mhz};
 use crate::survey::band::Band;
 use crate::survey::noise::quantile;
 use crate::survey::smooth;
-use rayon::prelude::*;
 
 /// Of an envelope, and of a hot core.
 const TEMPS_K: [f64; 2] = [30.0, 150.0];
@@ -44,7 +44,8 @@ pub fn scan(band: &Band, entries: &[Entry], fwhm_kms: f64, stated_kms: Option<f6
         let contrast = contrasts[(band.segment_at(freq_mhz)?.channel(freq_mhz) + 0.5) as usize % contrasts.len()];
         (!contrast.is_nan()).then(|| chance.factor(contrast))
     };
-    let templates: Vec<Template> = entries.par_iter().filter_map(|entry| Template::new(entry, fwhm_kms)).collect();
+    let templates: Vec<Template> =
+        cores::map(entries, |entry| Template::new(entry, fwhm_kms)).into_iter().flatten().collect();
     let evidence = |velocity_kms: f64| -> f64 {
         templates
             .iter()
@@ -54,14 +55,16 @@ pub fn scan(band: &Band, entries: &[Entry], fwhm_kms: f64, stated_kms: Option<f6
 
     let (centre_kms, reach_kms) = stated_kms.map_or((0.0, VELOCITY_REACH_KMS), |kms| (kms, (1.5 * fwhm_kms).min(50.0)));
     let steps = (reach_kms / (0.25 * fwhm_kms)).ceil().min(5000.0) as i32;
-    let grid = |steps: i32, reach_kms: f64| {
-        (-steps..=steps).into_par_iter().map(move |step| centre_kms + reach_kms * f64::from(step) / f64::from(steps))
+    let scan_over = |steps: i32, reach_kms: f64| {
+        let grid_kms = (-steps..=steps).map(|step| centre_kms + reach_kms * f64::from(step) / f64::from(steps));
+        cores::map(grid_kms, |kms| (kms, evidence(kms)))
     };
-    let scan: Vec<(f64, f64)> = grid(steps, reach_kms).map(|kms| (kms, evidence(kms))).collect();
+    let scan = scan_over(steps, reach_kms);
     let best = scan.iter().map(|(_, evidence)| *evidence).fold(f64::MIN, f64::max);
     let mean = (scan.iter().map(|(_, evidence)| (evidence - best).exp()).sum::<f64>() / scan.len() as f64).ln() + best;
     // Lines and templates that crowd into the same part of the band would favour any velocity.
-    let mut elsewhere: Vec<f32> = grid(20, VELOCITY_REACH_KMS).map(|kms| evidence(kms) as f32).collect();
+    let mut elsewhere: Vec<f32> =
+        scan_over(20, VELOCITY_REACH_KMS).iter().map(|&(_, evidence)| evidence as f32).collect();
     let bias = f64::from(quantile(&mut elsewhere, 0.75).unwrap_or(0.0).max(0.0));
     let velocity_kms = scan.iter().find(|(_, evidence)| *evidence == best).map_or(centre_kms, |(kms, _)| *kms);
     log::debug!("ln of the evidence for a source at {velocity_kms:.1} km/s: {mean:.1}, less {bias:.1}");

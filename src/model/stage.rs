@@ -2,10 +2,10 @@
 
 use super::{Behind, Canvas, Component, Layer};
 use crate::catalog::{Entry, Line, Partition};
+use crate::cores;
 use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, radiation_k, shifted_mhz};
 use crate::simd::LANES;
 use crate::survey::band::{BLOCK, Band, Segment};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::f64::consts::{PI, TAU};
 use std::ops::Range;
@@ -53,7 +53,7 @@ pub(super) struct Extremes {
 
 impl Stage {
     pub fn new(band: Band, entries: &[Entry], v_lsr_kms: f64) -> Self {
-        let tables = entries.par_iter().map(|entry| Table::new(entry, &band.segments, v_lsr_kms)).collect();
+        let tables = cores::map(entries, |entry| Table::new(entry, &band.segments, v_lsr_kms));
         Self::lay_out(band, Arc::new(tables), v_lsr_kms)
     }
 

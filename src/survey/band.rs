@@ -1,12 +1,15 @@
 //! All windows of a survey, binned and laid end to end on the one axis that fits work on.
 
 use super::{Beam, Survey, Window};
+use crate::cores;
 use crate::physics::C_KMS;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// The channels in one vector of the kernel. Each segment starts on a multiple of this.
 pub const BLOCK: usize = 16;
+/// A pass over the band goes to idle cores in pieces of this many channels.
+pub const PIECE_CHANNELS: usize = 8192;
 
 /// A window after binning, and its place in the band.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +95,26 @@ impl Band {
     /// The number of channels, with the padding.
     pub fn channels(&self) -> usize {
         self.data_k.len()
+    }
+
+    /// A value for each channel, the padding included.
+    pub fn each_channel(&self, value: impl Fn(&Segment, usize) -> f32 + Sync) -> Vec<f32> {
+        self.fill(|index, channels, values| {
+            channels.zip(values).for_each(|(channel, slot)| *slot = value(&self.segments[index], channel));
+        })
+    }
+
+    /// The same, where `piece` gets a segment's index and some of its channels, and writes their values.
+    pub fn fill(&self, piece: impl Fn(usize, Range<usize>, &mut [f32]) + Sync) -> Vec<f32> {
+        let mut values = vec![0.0; self.channels()];
+        let (mut left, mut pieces) = (&mut values[..], Vec::new());
+        for (index, segment) in self.segments.iter().enumerate() {
+            let ours = left.split_off_mut(..segment.blocks().len() * BLOCK).expect("the segments tile the band");
+            let starts = (segment.start..).step_by(PIECE_CHANNELS);
+            pieces.extend(starts.zip(ours.chunks_mut(PIECE_CHANNELS)).map(|(start, values)| (index, start, values)));
+        }
+        cores::map(pieces, |(index, start, values)| piece(index, start..start + values.len(), values));
+        values
     }
 
     /// The beam in the middle of the band.

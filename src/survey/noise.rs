@@ -1,7 +1,7 @@
 //! The noise and the baseline along the band.
 
-use super::band::{BLOCK, Band, Segment};
-use rayon::prelude::*;
+use super::band::{Band, PIECE_CHANNELS, Segment};
+use crate::cores;
 use std::ops::Range;
 
 /// The noise is measured at nodes this many channels apart, which gives it to about 5 %.
@@ -92,27 +92,28 @@ pub fn quantile<T: Copy + Into<f64>>(values: &mut Vec<T>, share: f64) -> Option<
 /// A value for each channel, interpolated between nodes at which it is measured from the channels around them.
 fn along(
     band: &Band,
-    spacing: impl Fn(&Segment) -> f64,
+    spacing: impl Fn(&Segment) -> f64 + Sync,
     measure: impl Fn(&Segment, Range<usize>) -> Option<f32> + Sync,
 ) -> Vec<f32> {
-    let mut values = Vec::with_capacity(band.channels());
-    for segment in band.segments.iter().filter(|segment| segment.len > 0) {
+    let nodes_of = |segment: &Segment| {
         let count = (segment.len as f64 / spacing(segment)).round().max(1.0) as usize;
         let spacing = segment.len as f64 / count as f64;
         let edge = |node: f64| segment.start + ((node * spacing).max(0.0) as usize).min(segment.len);
-        let nodes: Vec<Option<f32>> = (0..count)
-            .into_par_iter()
-            .with_min_len(16)
-            .map(|node| measure(segment, edge(node as f64 - 0.5)..edge(node as f64 + 1.5)))
-            .collect();
+        let places: Vec<f64> = (0..count).filter(|_| segment.len > 0).map(|node| node as f64).collect();
+        let batch = (PIECE_CHANNELS as f64 / spacing).ceil() as usize;
+        let nodes = cores::map_batched(&places, batch, |node| measure(segment, edge(node - 0.5)..edge(node + 1.5)));
         let mut last = nodes.iter().flatten().next().copied().unwrap_or(0.0);
-        let nodes: Vec<f32> =
-            nodes.into_iter().map(|node| *node.inspect(|&value| last = value).get_or_insert(last)).collect();
-        values.extend((0..segment.len.next_multiple_of(BLOCK)).map(|channel| {
-            let place = ((channel as f64 + 0.5) / spacing - 0.5).clamp(0.0, (count - 1) as f64);
+        let filled = nodes.into_iter().map(|node| *node.inspect(|&value| last = value).get_or_insert(last));
+        (spacing, filled.collect::<Vec<f32>>())
+    };
+    let nodes = cores::map(&band.segments, nodes_of);
+    band.fill(|index, channels, values| {
+        let (spacing, nodes) = &nodes[index];
+        for (channel, value) in channels.map(|channel| channel - band.segments[index].start).zip(values) {
+            let place = ((channel as f64 + 0.5) / spacing - 0.5).clamp(0.0, (nodes.len() - 1) as f64);
             let node = place as usize;
-            nodes[node] + (place - node as f64) as f32 * (nodes[(node + 1).min(count - 1)] - nodes[node])
-        }));
-    }
-    values
+            *value =
+                nodes[node] + (place - node as f64) as f32 * (nodes[(node + 1).min(nodes.len() - 1)] - nodes[node]);
+        }
+    })
 }

@@ -1,8 +1,7 @@
 //! Smoothing to the line width, with a triangle of that FWHM.
 
-use super::band::{BLOCK, Band, Segment};
+use super::band::{Band, Segment};
 use crate::physics::C_KMS;
-use rayon::prelude::*;
 
 /// The smoothing around one channel.
 #[derive(Clone, Copy)]
@@ -47,12 +46,8 @@ impl Triangle {
 
 /// Something that is worked out around each channel. It is NaN where the band is blank.
 pub fn each(band: &Band, fwhm_kms: f64, value: impl Fn(Triangle) -> f32 + Sync) -> Vec<f32> {
-    let mut values = vec![f32::NAN; band.channels()];
-    values.par_chunks_mut(BLOCK).enumerate().with_min_len(256).for_each(|(block, values)| {
-        let segment = band.segment_of(block * BLOCK);
-        for (channel, slot) in (block * BLOCK..).zip(values).filter(|(channel, _)| !band.data_k[*channel].is_nan()) {
-            *slot = value(Triangle::new(segment, fwhm_kms, channel));
-        }
-    });
-    values
+    band.each_channel(|segment, channel| match band.data_k[channel].is_nan() {
+        true => f32::NAN,
+        false => value(Triangle::new(segment, fwhm_kms, channel)),
+    })
 }
