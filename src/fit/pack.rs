@@ -10,8 +10,6 @@ use serde::{Deserialize, Serialize};
 
 /// About this many lines are drawn in one step of a job, which then takes a millisecond or so.
 const LINES_PER_STEP: u64 = 400_000;
-/// Particles go to idle cores in groups that draw about this many lines.
-const LINES_PER_PIECE: u64 = 8000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -37,7 +35,7 @@ impl Job {
     pub fn step(&mut self, stage: &Stage, observed: &Observed) -> Option<Outcome> {
         let (lines, size) = (self.weight(stage), self.recipe.variables.len());
         let Self { recipe, loss, swarm, read } = self;
-        let each = LINES_PER_PIECE.div_ceil(lines) as usize;
+        let each = stage.batch(recipe.entries());
         let mut evaluators = Vec::new();
         for _ in 0..=LINES_PER_STEP / (28 * lines) {
             if swarm.is_done() {
@@ -60,8 +58,7 @@ impl Job {
     }
 
     pub fn weight(&self, stage: &Stage) -> u64 {
-        let of_part = |part: &super::Part| part.components.len() * (stage.line_count(part.members[0].0) + 30);
-        self.recipe.parts.iter().map(of_part).sum::<usize>() as u64
+        stage.effort(self.recipe.entries()) as u64
     }
 }
 

@@ -107,6 +107,15 @@ impl Recipe {
         self.variables.iter().map(|variable| variable.bounds).collect()
     }
 
+    pub fn strides(&self) -> Vec<f64> {
+        self.variables.iter().map(|variable| variable.stride).collect()
+    }
+
+    /// The entry of each of [`Self::layers`].
+    pub fn entries(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().flat_map(|part| part.components.iter().flat_map(|_| &part.members)).map(|member| member.0)
+    }
+
     pub fn molecules(&self, x: &[f64]) -> Vec<Molecule> {
         let molecule = |part: &Part| Molecule {
             members: part.members.iter().map(|&(entry, ratio)| Member { entry, ratio: self.value(ratio, x) }).collect(),
@@ -115,15 +124,19 @@ impl Recipe {
         self.parts.iter().map(molecule).collect()
     }
 
+    pub fn layers_at(&self, x: &[f64]) -> Vec<Layer> {
+        let mut layers = Vec::new();
+        self.layers(x, &mut layers);
+        layers
+    }
+
     /// Replaces `layers` with those of the molecules, without allocating.
     pub fn layers(&self, x: &[f64], layers: &mut Vec<Layer>) {
         layers.clear();
         for part in &self.parts {
             for component in part.components.iter().map(|component| self.component(component, x)) {
-                layers.extend(part.members.iter().map(|&(entry, ratio)| {
-                    let column_cm2 = component.column_cm2 * self.value(ratio, x);
-                    Layer { entry, component: Component { column_cm2, ..component } }
-                }));
+                let member = |&(entry, ratio): &(usize, usize)| Member { entry, ratio: self.value(ratio, x) };
+                layers.extend(part.members.iter().map(member).map(|member| member.layer(component)));
             }
         }
     }

@@ -109,18 +109,14 @@ impl<'a> Bench<'a> {
     fn fit(&mut self, findings: &mut Findings, drafts: &mut [Draft]) -> Result<Vec<Group>> {
         self.executor.announce("measuring");
         let mut groups = groups::of(drafts, findings);
-        for _ in 0..PASSES {
+        for pass in 1..=PASSES {
             let mut rest = self.rest(&layers(&groups), true);
             for wave in 0..WAVES {
                 let mut members: Vec<&mut Group> = groups.iter_mut().skip(wave).step_by(WAVES).collect();
                 let job = |group: &&mut Group| {
                     let scatter = group.fitted.as_ref().map_or(self.scatter, |fitted| fitted.scatter);
-                    Job::Fit(Fit {
-                        recipe: group.recipe.clone(),
-                        layers: group.layers.clone(),
-                        scatter,
-                        usual: self.scatter,
-                    })
+                    let (recipe, layers) = (group.recipe.clone(), group.layers.clone());
+                    Job::Fit { fit: Fit { recipe, layers, scatter, usual: self.scatter }, is_last: pass == PASSES }
                 };
                 let jobs = members.iter().map(job).collect();
                 let (mut old, mut new) = (Vec::new(), Vec::new());

@@ -2,7 +2,8 @@
 
 use super::jacobian::{Jacobian, Wiring};
 use super::opacity::Opacity;
-use super::{Layer, Stage};
+use super::{Layer, Stage, Stretch};
+use crate::cores;
 use crate::simd::{LEVEL, exp2_m1, load, store};
 use crate::survey::band::BLOCK;
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
@@ -34,6 +35,8 @@ impl Behind<'_> {
 /// What some layers add to a spectrum. Its buffers are reused, so painting allocates nothing.
 #[derive(Default)]
 pub struct Canvas {
+    /// Nothing is painted outside it.
+    stretch: Stretch,
     /// Zero outside the touched blocks.
     values_k: Vec<f32>,
     /// A bit for each block.
@@ -47,9 +50,20 @@ pub struct Canvas {
 impl Canvas {
     /// Lends one of this thread's canvases.
     pub fn with<T>(stage: &Stage, work: impl FnOnce(&mut Self) -> T) -> T {
+        Self::within(stage, stage.whole(), work)
+    }
+
+    /// Does `work` on each of the stretches into which some layers divide the band, on idle cores.
+    pub fn each_stretch<T: Send>(stage: &Stage, layers: &[Layer], work: impl Fn(&mut Self) -> T + Sync) -> Vec<T> {
+        cores::map(stage.stretches(layers), |stretch| Self::within(stage, stretch, &work))
+    }
+
+    /// Lends a canvas that shows only a stretch of the band.
+    pub fn within<T>(stage: &Stage, stretch: Stretch, work: impl FnOnce(&mut Self) -> T) -> T {
         thread_local!(static SPARE: RefCell<Vec<Canvas>> = const { RefCell::new(Vec::new()) });
         let mut canvas = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         canvas.clear();
+        canvas.stretch = stretch;
         canvas.values_k.resize(stage.band.channels(), 0.0);
         canvas.touched.resize(stage.band.channels().div_ceil(64 * BLOCK), 0);
         let result = work(&mut canvas);
@@ -69,18 +83,41 @@ impl Canvas {
 
     /// Replaces the picture with the change that the layers make to what is behind them.
     pub fn paint(&mut self, stage: &Stage, behind: Behind, layers: &[Layer]) {
-        self.clear();
-        self.paint_over(*LEVEL, stage, behind, layers);
+        self.assemble(stage, stage.stretches(layers), |canvas| canvas.paint_over(*LEVEL, stage, behind, layers));
     }
 
     /// The change from one set of emitting layers to another, with nothing in front of them.
     pub fn paint_difference(&mut self, stage: &Stage, old: &[Layer], new: &[Layer]) {
-        self.paint(stage, Behind::NOTHING, old);
-        self.negate(&[]);
-        for block in self.blocks.drain(..) {
-            self.touched[block / 64] |= 1 << (block % 64);
+        self.assemble(stage, stage.stretches(old.iter().chain(new)), |canvas| {
+            canvas.paint_over(*LEVEL, stage, Behind::NOTHING, old);
+            canvas.negate(&[]);
+            for block in canvas.blocks.drain(..) {
+                canvas.touched[block / 64] |= 1 << (block % 64);
+            }
+            canvas.paint_over(*LEVEL, stage, Behind::NOTHING, new);
+        });
+    }
+
+    /// Replaces the picture with one that `paint` makes on a clear canvas, and that idle cores may each make a stretch of.
+    fn assemble(
+        &mut self,
+        stage: &Stage,
+        stretches: impl ExactSizeIterator<Item = Stretch>,
+        paint: impl Fn(&mut Self) + Sync,
+    ) {
+        self.clear();
+        if stretches.len() == 1 || self.stretch != stage.whole() {
+            return paint(self);
         }
-        self.paint_over(*LEVEL, stage, Behind::NOTHING, new);
+        let picture = |canvas: &mut Self| -> Vec<(usize, [f32; BLOCK])> {
+            paint(canvas);
+            canvas.blocks.iter().map(|&block| (block, canvas.values_k.as_chunks().0[block])).collect()
+        };
+        let pictures = cores::map(stretches, |stretch| Self::within(stage, stretch, picture));
+        for (block, values_k) in pictures.into_iter().flatten() {
+            self.blocks.push(block);
+            self.values_k.as_chunks_mut().0[block] = values_k;
+        }
     }
 
     /// Multiplies the picture by minus a transmission, which is 1 if it is empty.
@@ -125,7 +162,7 @@ impl Canvas {
         for foreground in [false, true] {
             for (index, layer) in layers.iter().enumerate() {
                 if layer.component.foreground == foreground {
-                    self.opacity.draw::<S, SLOPES>(simd, stage, layer);
+                    self.opacity.draw::<S, SLOPES>(simd, stage, &self.stretch, layer);
                     self.add::<S, SLOPES>(simd, stage, behind, layer, if SLOPES { wiring[index] } else { [None; 6] });
                 }
             }

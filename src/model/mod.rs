@@ -14,4 +14,4 @@ mod tests;
 pub use canvas::{Behind, Canvas};
 pub use jacobian::Wiring;
 pub use source::{Component, Layer, Member, Molecule};
-pub use stage::{Stage, line_opacity};
+pub use stage::{Stage, Stretch, line_opacity};

@@ -3,7 +3,7 @@
 //! One vector pass gives each line's peak opacity and drops those too weak to see. The rest are drawn on a grid with a
 //! power of two of samples per channel, of which only the blocks that lines touch exist. Those are then averaged.
 
-use super::stage::{Extremes, NEAR_KMS, Stage, Table, reaching};
+use super::stage::{Extremes, NEAR_KMS, Stage, Stretch, Table, reaching};
 use super::{Component, Layer};
 use crate::physics::{C_KMS, FWHM_PER_SIGMA, shifted_mhz};
 use crate::simd::{LANES, Lanes, exp2, exp2_m1, load, ramp, store};
@@ -48,7 +48,7 @@ struct Gas {
     sigma_kms: f64,
 }
 
-/// How one segment's lines are sampled.
+/// How one strip's lines are sampled.
 struct Grid {
     /// The samples in a channel, as a power of two.
     fineness: u32,
@@ -58,16 +58,17 @@ struct Grid {
 
 impl Opacity {
     #[inline(always)]
-    pub fn draw<S: Simd, const SLOPES: bool>(&mut self, simd: S, stage: &Stage, layer: &Layer) {
+    pub fn draw<S: Simd, const SLOPES: bool>(&mut self, simd: S, stage: &Stage, stretch: &Stretch, layer: &Layer) {
         self.len = 0;
         let (table, component) = (&stage.tables[layer.entry], &layer.component);
         let velocity_kms = stage.v_lsr_kms + component.offset_kms;
         let gas = Gas::new(table, component, velocity_kms);
         let reach_kms = REACH_FWHM * component.fwhm_kms;
         let far = component.offset_kms.abs() + reach_kms > NEAR_KMS;
-        for turn in 0..if far { stage.extremes.len() } else { table.near.len() } {
+        let first_near = |strip: usize| table.near.partition_point(|(index, _)| *index < strip);
+        for turn in if far { stretch.clone() } else { first_near(stretch.start)..first_near(stretch.end) } {
             let (index, near) = if far { (turn, 0..table.rest_mhz.len()) } else { table.near[turn].clone() };
-            let segment = &stage.band.segments[index];
+            let segment = &stage.strips[index];
             let lines = reaching(&table.rest_mhz[near.clone()], segment, velocity_kms, reach_kms);
             let lines = near.start + lines.start..near.start + lines.end;
             let sigmas = segment.range_mhz().map(|mhz| (gas.sigma_kms * mhz / (C_KMS * segment.step_mhz)) as f32);

@@ -55,12 +55,15 @@ pub struct Molecule {
     pub components: Vec<Component>,
 }
 
+impl Member {
+    pub fn layer(&self, component: Component) -> Layer {
+        Layer { entry: self.entry, component: Component { column_cm2: component.column_cm2 * self.ratio, ..component } }
+    }
+}
+
 impl Molecule {
     pub fn layers_of(&self, member: Member) -> impl Iterator<Item = Layer> {
-        self.components.iter().map(move |component| Layer {
-            entry: member.entry,
-            component: Component { column_cm2: component.column_cm2 * member.ratio, ..*component },
-        })
+        self.components.iter().map(move |&component| member.layer(component))
     }
 
     pub fn layers(&self) -> impl Iterator<Item = Layer> {

@@ -15,6 +15,13 @@ use std::sync::Arc;
 const FLOOR_SHARE: f32 = 0.02;
 /// Most layers reach no further than this from the source's velocity, so the lines that they need are looked up once.
 pub(super) const NEAR_KMS: f64 = 150.0;
+/// The most channels in a strip.
+const STRIP_CHANNELS: usize = 4096;
+/// So many lines take long enough to draw that they are worth lending to another core.
+const PIECE_LINES: usize = 5000;
+
+/// Neighbouring strips, by their indices.
+pub type Stretch = Range<usize>;
 
 /// A band, and the lines of a list of entries laid out on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +29,9 @@ pub struct Stage {
     pub band: Band,
     pub v_lsr_kms: f64,
     pub(super) tables: Arc<Vec<Table>>,
+    /// The band's segments, cut short. Each is drawn on its own, so a picture is the same however it is shared out.
+    pub(super) strips: Arc<Vec<Segment>>,
+    /// For each strip.
     pub(super) extremes: Vec<Extremes>,
     /// hν/k in each channel.
     pub(super) photon_k: Vec<f32>,
@@ -38,11 +48,12 @@ pub(super) struct Table {
     pub e_low_k: Vec<f32>,
     pub photon_k: Vec<f32>,
     pub partition: Partition,
-    /// The segments that have lines within [`NEAR_KMS`], and those lines.
+    /// The strips that have lines within [`NEAR_KMS`], and those lines.
     pub near: Vec<(usize, Range<usize>)>,
+    near_count: usize,
 }
 
-/// What bounds a line's brightness in a segment.
+/// What bounds a line's brightness in a strip.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Extremes {
     pub floor_k: f32,
@@ -53,35 +64,60 @@ pub(super) struct Extremes {
 
 impl Stage {
     pub fn new(band: Band, entries: &[Entry], v_lsr_kms: f64) -> Self {
-        let tables = cores::map(entries, |entry| Table::new(entry, &band.segments, v_lsr_kms));
-        Self::lay_out(band, Arc::new(tables), v_lsr_kms)
+        let strips: Vec<Segment> = band.segments.iter().flat_map(|segment| segment.cut(STRIP_CHANNELS)).collect();
+        let tables = cores::map(entries, |entry| Table::new(entry, &strips, v_lsr_kms));
+        Self::lay_out(band, Arc::new(strips), Arc::new(tables), v_lsr_kms)
     }
 
     /// The same lines on the same channels, under other data, noise or continuum.
     pub fn with_band(&self, band: Band) -> Self {
-        Self::lay_out(band, self.tables.clone(), self.v_lsr_kms)
+        Self::lay_out(band, self.strips.clone(), self.tables.clone(), self.v_lsr_kms)
     }
 
-    fn lay_out(band: Band, tables: Arc<Vec<Table>>, v_lsr_kms: f64) -> Self {
-        let (mut photon_k, mut beam_arcsec2, mut backlight_k) = (Vec::new(), Vec::new(), Vec::new());
-        let mut extremes = Vec::new();
-        for segment in &band.segments {
-            let channels = segment.start..segment.blocks().end * BLOCK;
-            for freq_mhz in channels.clone().map(|channel| segment.freq_mhz(channel as f64)) {
-                photon_k.push((K_PER_MHZ * freq_mhz) as f32);
-                beam_arcsec2.push(segment.beam.arcsec(freq_mhz).powi(2) as f32);
-                backlight_k.push((segment.continuum_k + radiation_k(freq_mhz, CMB_K)) as f32);
-            }
+    fn lay_out(band: Band, strips: Arc<Vec<Segment>>, tables: Arc<Vec<Table>>, v_lsr_kms: f64) -> Self {
+        let by_frequency = |value: fn(&Segment, f64) -> f64| {
+            band.each_channel(|segment, channel| value(segment, segment.freq_mhz(channel as f64)) as f32)
+        };
+        let photon_k = by_frequency(|_, freq_mhz| K_PER_MHZ * freq_mhz);
+        let beam_arcsec2 = by_frequency(|segment, freq_mhz| segment.beam.arcsec(freq_mhz).powi(2));
+        let backlight_k = by_frequency(|segment, freq_mhz| segment.continuum_k + radiation_k(freq_mhz, CMB_K));
+        let extremes_of = |strip: &Segment| {
+            let channels = strip.start..strip.blocks().end * BLOCK;
             let least = |values: &[f32]| values[channels.clone()].iter().copied().fold(f32::INFINITY, f32::min);
             let most = |values: &[f32]| values[channels.clone()].iter().copied().fold(0.0, f32::max);
-            extremes.push(Extremes {
+            Extremes {
                 floor_k: FLOOR_SHARE * least(&band.noise_k),
                 least_beam_arcsec2: least(&beam_arcsec2),
                 most_backlight_k: most(&backlight_k),
                 brightest_k: most(&band.data_k),
-            });
-        }
-        Self { band, v_lsr_kms, tables, extremes, photon_k, beam_arcsec2, backlight_k }
+            }
+        };
+        let extremes = strips.iter().map(extremes_of).collect();
+        Self { band, v_lsr_kms, tables, strips, extremes, photon_k, beam_arcsec2, backlight_k }
+    }
+
+    pub fn whole(&self) -> Stretch {
+        0..self.strips.len()
+    }
+
+    /// The band in stretches that each have enough of some layers' lines for a core.
+    pub fn stretches<'a>(
+        &self,
+        layers: impl IntoIterator<Item = &'a Layer>,
+    ) -> impl ExactSizeIterator<Item = Stretch> + 'static {
+        let lines: usize = layers.into_iter().map(|layer| self.line_count(layer.entry)).sum();
+        let (strips, count) = (self.strips.len(), (lines / PIECE_LINES).min(self.strips.len()).max(1));
+        (0..count).map(move |index| index * strips / count..(index + 1) * strips / count)
+    }
+
+    /// The time to draw a layer of each of some entries, in lines. Even one with no lines takes some.
+    pub fn effort(&self, entries: impl IntoIterator<Item = usize>) -> usize {
+        entries.into_iter().map(|entry| self.line_count(entry) + 30).sum()
+    }
+
+    /// How many such pictures are enough for a core.
+    pub fn batch(&self, entries: impl IntoIterator<Item = usize>) -> usize {
+        PIECE_LINES.div_ceil(self.effort(entries).max(1))
     }
 
     /// The layers' brightness in each channel of the band.
@@ -95,7 +131,7 @@ impl Stage {
 
     /// The number of an entry's lines in and near the band, to which the time to draw it is in proportion.
     pub fn line_count(&self, entry: usize) -> usize {
-        self.tables[entry].near.iter().map(|(_, lines)| lines.len()).sum()
+        self.tables[entry].near_count
     }
 
     /// The greatest opacity at the centre of any of a layer's lines in or near the band.
@@ -117,14 +153,16 @@ impl Stage {
 }
 
 impl Table {
-    fn new(entry: &Entry, segments: &[Segment], v_lsr_kms: f64) -> Self {
+    fn new(entry: &Entry, strips: &[Segment], v_lsr_kms: f64) -> Self {
         let padded = |value: fn(&Line) -> f64| {
             entry.lines.iter().map(|line| value(line) as f32).chain([1.0; LANES]).collect::<Vec<f32>>()
         };
         let rest_mhz: Vec<f64> = entry.lines.iter().map(|line| line.rest_mhz).collect();
-        let near = segments.iter().map(|segment| reaching(&rest_mhz, segment, v_lsr_kms, NEAR_KMS)).enumerate();
+        let near = strips.iter().map(|strip| reaching(&rest_mhz, strip, v_lsr_kms, NEAR_KMS)).enumerate();
+        let near: Vec<(usize, Range<usize>)> = near.filter(|(_, lines)| !lines.is_empty()).collect();
         Self {
-            near: near.filter(|(_, lines)| !lines.is_empty()).collect(),
+            near_count: near.iter().map(|(_, lines)| lines.len()).sum(),
+            near,
             log2_strength: padded(|line| strength(line).max(1e-300).log2()),
             e_low_k: padded(|line| line.e_low_k),
             photon_k: padded(|line| K_PER_MHZ * line.rest_mhz),

@@ -10,6 +10,18 @@ pub struct Quadratic {
     pub curvature: DMatrix<f64>,
 }
 
+impl Quadratic {
+    /// Of costs that add. There must be one at least.
+    pub fn sum(terms: Vec<Self>) -> Self {
+        let add = |a: Self, b: Self| Self {
+            cost: a.cost + b.cost,
+            slopes: a.slopes + b.slopes,
+            curvature: a.curvature + b.curvature,
+        };
+        terms.into_iter().reduce(add).expect("there is a term")
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Descent {
     pub most_steps: usize,

@@ -37,6 +37,17 @@ impl Segment {
         self.start / BLOCK..(self.start + self.len).div_ceil(BLOCK)
     }
 
+    /// Cuts it evenly, between blocks, into segments of no more than about `most` channels.
+    pub fn cut(&self, most: usize) -> impl Iterator<Item = Self> {
+        let each = self.len.div_ceil(self.len.div_ceil(most).max(1)).max(1).next_multiple_of(BLOCK);
+        self.channels().step_by(each).map(move |start| Self {
+            start,
+            len: each.min(self.channels().end - start),
+            first_mhz: self.freq_mhz(start as f64),
+            ..self.clone()
+        })
+    }
+
     /// The frequency at a fractional channel of the band.
     pub fn freq_mhz(&self, channel: f64) -> f64 {
         self.first_mhz + (channel - self.start as f64) * self.step_mhz

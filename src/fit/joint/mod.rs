@@ -115,7 +115,7 @@ impl Job {
         let lines = match self {
             Self::Search { search, .. } | Self::Decoys { search, .. } => stage.line_count(search.entry),
             Self::Absorb(absorber) => 1000 * (1 + absorber.family.clouds_of(absorber.entry).len()),
-            Self::Revise { family, .. } => family.layers().iter().map(|layer| 20 + stage.line_count(layer.entry)).sum(),
+            Self::Revise { family, .. } => stage.effort(family.layers().iter().map(|layer| layer.entry)),
         };
         lines as u64
     }

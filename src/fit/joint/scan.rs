@@ -1,6 +1,7 @@
 //! The global search for one component.
 
 use super::{Bench, Family};
+use crate::cores;
 use crate::fit::{Objective, Variable};
 use crate::model::{Canvas, Component, Layer, Member, Molecule};
 use crate::optimize::{Swarm, stream};
@@ -19,6 +20,8 @@ const STARTS: [[f64; 3]; 9] = [
     [3.0, 25.0, 0.7],
     [3.0, 25.0, -0.7],
 ];
+/// About how many pictures the scan of a start takes.
+const PICTURES_PER_SCAN: usize = 6;
 /// A start that gains less is not followed up.
 const PROMISING_GAIN: f64 = 1.0;
 
@@ -35,7 +38,8 @@ pub(super) fn lone_component(bench: Bench, objective: &Objective, entry: usize) 
         let (component, gain) = scan_column(bench, objective, &members, shape);
         (family_of(component), gain - family_of(component).penalty(bench))
     };
-    let mut starts: Vec<(Family, f64)> = STARTS.iter().map(start).collect();
+    let mut starts: Vec<(Family, f64)> =
+        cores::map_batched(&STARTS, bench.stage.batch([entry; PICTURES_PER_SCAN]), start);
     starts.sort_by(|a, b| b.1.total_cmp(&a.1));
     let (mut family, mut improvement) = starts[0].clone();
     if improvement + family.penalty(bench) > PROMISING_GAIN {
@@ -68,53 +72,48 @@ pub(super) fn scan_column(
     members: &[Member],
     shape: Component,
 ) -> (Component, f64) {
-    let Objective { stage, rest, likelihood, shift } = *objective;
-    let mut molecule = Molecule { members: members.to_vec(), components: vec![shape] };
     let (gas, [least_cm2, most_cm2]) = (bench.gas_of(members[0].entry), bench.columns_cm2(members[0].entry, &shape));
-    Canvas::with(stage, |canvas| {
-        let mut paint = |canvas: &mut Canvas, component: Component| {
-            molecule.components[0] = component;
-            canvas.paint(stage, rest.behind(shift), &molecule.layers().collect::<Vec<Layer>>());
+    let layers_of =
+        |component: Component| -> Vec<Layer> { members.iter().map(|member| member.layer(component)).collect() };
+    let mut column_cm2 = (1e12 / shape.filling(gas.beam_arcsec)).clamp(least_cm2, most_cm2);
+    for _ in 0..8 {
+        let peak = peak_sigmas(objective, &layers_of(Component { column_cm2, ..shape }));
+        column_cm2 = (column_cm2 * (2.0 / peak).min(100.0)).clamp(least_cm2, most_cm2);
+        if (0.02..8.0).contains(&peak) {
+            break;
+        }
+    }
+    let mut best = (Component { column_cm2, ..shape }, f64::NEG_INFINITY);
+    for _ in 0..14 {
+        let gain = objective.gain(&layers_of(Component { column_cm2, ..shape }));
+        best = if gain > best.1 { (Component { column_cm2, ..shape }, gain) } else { best };
+        if gain < best.1 - 3.0 - 0.2 * best.1.abs() || column_cm2 >= most_cm2 {
+            break;
+        }
+        column_cm2 = (3.0 * column_cm2).min(most_cm2);
+    }
+    // Where the strong lines are saturated, and so broadened, the gain rises again when the weak ones appear.
+    let thin_cm2 = best.0.column_cm2;
+    for [factor, narrowing] in [[30.0, 0.65], [300.0, 0.5]] {
+        if best.1 > PROMISING_GAIN && shape.size_arcsec < gas.beam_arcsec && factor * thin_cm2 < most_cm2 {
+            let thick =
+                gas.confine(Component { column_cm2: factor * thin_cm2, fwhm_kms: narrowing * shape.fwhm_kms, ..shape });
+            let gain = objective.gain(&layers_of(thick));
+            best = if gain > best.1 { (thick, gain) } else { best };
+        }
+    }
+    best
+}
+
+/// The height of the layers' highest line, in σ.
+fn peak_sigmas(&Objective { stage, rest, shift, .. }: &Objective, layers: &[Layer]) -> f64 {
+    let peaks = Canvas::each_stretch(stage, layers, |canvas| {
+        canvas.paint(stage, rest.behind(shift), layers);
+        let sigmas = |&block: &usize| {
+            let most_k = canvas.values_k()[block * BLOCK..][..BLOCK].iter().fold(0.0, |most, k| k.abs().max(most));
+            f64::from(most_k / rest.noise_k[rest.behind(shift).start(block)])
         };
-        let mut column_cm2 = (1e12 / shape.filling(gas.beam_arcsec)).clamp(least_cm2, most_cm2);
-        for _ in 0..8 {
-            paint(canvas, Component { column_cm2, ..shape });
-            let sigmas = |&block: &usize| {
-                let most_k = canvas.values_k()[block * BLOCK..][..BLOCK].iter().fold(0.0, |most, k| k.abs().max(most));
-                f64::from(most_k / rest.noise_k[rest.behind(shift).start(block)])
-            };
-            let peak = canvas.blocks().iter().map(sigmas).fold(0.0, f64::max);
-            column_cm2 = (column_cm2 * (2.0 / peak).min(100.0)).clamp(least_cm2, most_cm2);
-            if (0.02..8.0).contains(&peak) {
-                break;
-            }
-        }
-        let mut gain_of = |component: Component| {
-            paint(canvas, component);
-            -likelihood.cost(rest, shift, canvas)
-        };
-        let mut best = (Component { column_cm2, ..shape }, f64::NEG_INFINITY);
-        for _ in 0..14 {
-            let gain = gain_of(Component { column_cm2, ..shape });
-            best = if gain > best.1 { (Component { column_cm2, ..shape }, gain) } else { best };
-            if gain < best.1 - 3.0 - 0.2 * best.1.abs() || column_cm2 >= most_cm2 {
-                break;
-            }
-            column_cm2 = (3.0 * column_cm2).min(most_cm2);
-        }
-        // Where the strong lines are saturated, and so broadened, the gain rises again when the weak ones appear.
-        let thin_cm2 = best.0.column_cm2;
-        for [factor, narrowing] in [[30.0, 0.65], [300.0, 0.5]] {
-            if best.1 > PROMISING_GAIN && shape.size_arcsec < gas.beam_arcsec && factor * thin_cm2 < most_cm2 {
-                let thick = gas.confine(Component {
-                    column_cm2: factor * thin_cm2,
-                    fwhm_kms: narrowing * shape.fwhm_kms,
-                    ..shape
-                });
-                let gain = gain_of(thick);
-                best = if gain > best.1 { (thick, gain) } else { best };
-            }
-        }
-        best
-    })
+        canvas.blocks().iter().map(sigmas).fold(0.0, f64::max)
+    });
+    peaks.into_iter().fold(0.0, f64::max)
 }

@@ -2,6 +2,7 @@
 
 use super::scan::lone_component;
 use super::{Bench, Evidence, Family, Outcome, Tie};
+use crate::cores;
 use crate::fit::{Objective, Recipe, Variable};
 use crate::model::{Component, Layer, Member, Molecule};
 use crate::optimize::{Descent, stream};
@@ -67,12 +68,13 @@ impl Search {
         let fwhm = (bench.context.fwhm_kms / band.segment_of(band.channels() / 2).step_kms()).max(1.0);
         // Far enough to leave its own lines, and near enough to meet the same noise and crowding.
         let furthest = (600.0 * fwhm).min(0.5 * starts as f64);
-        let decoy = |_| {
+        let shift = |_| {
             let distance = random.random_range((8.0 * fwhm).min(0.5 * furthest)..=furthest) as usize;
-            let shift = if random.random() { distance } else { starts - distance };
-            self.attempt(bench, &Objective { shift, ..bench.against(&bench.context.rest) }).evidence[0]
+            if random.random() { distance } else { starts - distance }
         };
-        (0..count).map(decoy).collect()
+        cores::map((0..count).map(shift), |shift| {
+            self.attempt(bench, &Objective { shift, ..bench.against(&bench.context.rest) }).evidence[0]
+        })
     }
 
     fn attempt(&self, bench: Bench, objective: &Objective) -> Outcome {
@@ -214,7 +216,7 @@ impl Search {
     fn reconcile(&self, bench: Bench, starts: Vec<Family>, freedom: f64) -> Outcome {
         let mut rest = bench.context.rest.without(bench.stage, &self.family.layers());
         let objective = Objective { likelihood: self.family.likelihood(), ..bench.against(&rest) };
-        let fits = starts.iter().map(|start| start.refined(bench, &objective, 25));
+        let fits = cores::map(&starts, |start| start.refined(bench, &objective, 25)).into_iter();
         let (family, score) = fits.max_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a start");
         let improvement = score - self.family.score(bench, &objective);
         let is_new = |layer: &&Layer| !self.family.emits(layer.entry) && !layer.component.foreground;

@@ -4,12 +4,12 @@
 //! together, as its strength departs from LTE, and so does the rest of the model under it. Each line thus adds a term of
 //! rank two, U Uᵀ, to a diagonal W⁻¹, and the inverse is W − W U (1 + UᵀW U)⁻¹ UᵀW.
 
+use super::scatter::{Scatter, Testimony, Witness};
 use crate::loss::Rest;
 use crate::model::Canvas;
 use crate::optimize::Quadratic;
 use crate::survey::band::BLOCK;
 use nalgebra::{DMatrix, DVector, Matrix2, Vector2};
-use serde::{Deserialize, Serialize};
 use std::array::from_fn;
 use std::ops::Range;
 
@@ -17,18 +17,6 @@ type Values = [f32; BLOCK];
 
 /// A line whose scatter adds less than this share to its variance is treated as having none.
 const FAINT: f64 = 0.02;
-/// How far, in e-folds, one molecule's scatter is expected to be from that of the whole source.
-const SCATTER_SPREAD: f64 = 0.6;
-const SCATTER_BOUNDS: [f64; 2] = [0.005, 0.7];
-
-/// How far lines depart from the model, as shares of it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scatter {
-    /// Of a line as a whole.
-    pub strength: f64,
-    /// Of each of its channels, beyond that.
-    pub shape: f64,
-}
 
 pub struct Errors<'a> {
     rest: &'a Rest,
@@ -186,8 +174,8 @@ impl<'a> Errors<'a> {
         })
     }
 
-    /// The scatter that the residuals of a best fit call for, and about how many lines tell it.
-    pub fn likeliest_scatter(&self, canvas: &Canvas, covariance: &DMatrix<f64>) -> (Scatter, f64) {
+    /// What the residuals of a best fit say about the scatter.
+    pub fn testimony(&self, canvas: &Canvas, covariance: &DMatrix<f64>) -> Testimony {
         let count = covariance.nrows();
         let Sums { residuals, slopes, .. } = self.sums(canvas, count);
         let departures: Vec<Vector2<f64>> =
@@ -221,11 +209,7 @@ impl<'a> Errors<'a> {
                 }
             }
         }
-        let scatter = Scatter {
-            strength: likeliest(&of_lines, self.own.strength, self.usual.strength),
-            shape: likeliest(&of_channels, self.own.shape, self.usual.shape),
-        };
-        (scatter, of_lines.iter().map(|witness| witness.freedom * witness.share.powi(2)).sum())
+        Testimony { of_lines, of_channels }
     }
 }
 
@@ -241,34 +225,6 @@ impl Block {
             |spread_k: &Values| lanes.clone().map(|at| self.weights[at] * spread_k[at] * row[at]).sum::<f32>().into();
         Vector2::new(sum(&self.spread_k[0]), sum(&self.spread_k[1]))
     }
-}
-
-/// A residual in units of its expected size.
-struct Witness {
-    /// Of its variance, that is due to the scatter.
-    share: f64,
-    square: f64,
-    /// What is left of its one degree of freedom after the fit.
-    freedom: f64,
-}
-
-/// The scatter that makes the residuals likeliest, where they were scaled for `assumed` and `usual` is expected.
-fn likeliest(witnesses: &[Witness], assumed: f64, usual: f64) -> f64 {
-    let slope = |scatter: f64| {
-        let growth = (scatter / assumed).powi(2);
-        let of_witness = |witness: &Witness| {
-            let variance = 1.0 + witness.share * (growth - 1.0);
-            // One wild line counts as no more than four standard deviations.
-            witness.share * growth / variance * (witness.freedom - (witness.square / variance).min(16.0))
-        };
-        witnesses.iter().map(of_witness).sum::<f64>() + (scatter / usual).ln() / SCATTER_SPREAD.powi(2)
-    };
-    let [mut low, mut high] = SCATTER_BOUNDS;
-    while high > 1.03 * low {
-        let middle = (low * high).sqrt();
-        if slope(middle) > 0.0 { high = middle } else { low = middle }
-    }
-    (low * high).sqrt()
 }
 
 fn values(all: &[f32], block: usize) -> &Values {

@@ -1,6 +1,7 @@
 //! The column at which an entry's lines would stand three standard deviations above the data.
 
-use super::errors::{Errors, Scatter};
+use super::Scatter;
+use super::errors::Errors;
 use crate::loss::Rest;
 use crate::model::{Canvas, Layer, Stage};
 

@@ -5,24 +5,23 @@
 
 mod errors;
 pub(super) mod limit;
+mod problem;
 mod residual;
+mod scatter;
 mod seek;
 
-pub use errors::Scatter;
 pub use residual::Residual;
+pub use scatter::Scatter;
 
 use super::{Objective, Recipe, Scene};
 use crate::loss::{Likelihood, Rest};
-use crate::model::{Canvas, Layer, Stage};
-use crate::optimize::{Descent, Quadratic};
-use errors::Errors;
+use crate::model::{Layer, Stage};
+use crate::optimize::Quadratic;
 use nalgebra::{DMatrix, DVector};
+use problem::Problem;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ops::Range;
-
-/// A step that gains under this is a small part of a standard deviation, or is lost in the rounding of f32.
-const DESCENT: Descent = Descent { most_steps: 25, tolerance: 0.02, relative: 3e-7 };
 
 /// The fit may lose this much of its robust gain, plus this share of it.
 const MOST_LOSS: (f64, f64) = (1.5, 0.04);
@@ -35,13 +34,10 @@ const PROBED: Range<f64> = 0.05..0.5;
 /// The scene's background is the whole model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Job {
-    Fit(Fit),
+    /// The intervals of a fit that `is_last` will be published, so more care is taken over them.
+    Fit { fit: Fit, is_last: bool },
     /// `layers` is what the recipe stands for in the background.
-    Seek {
-        recipe: Recipe,
-        layers: Vec<Layer>,
-        seed: u64,
-    },
+    Seek { recipe: Recipe, layers: Vec<Layer>, seed: u64 },
     /// At the parameters of this layer, whose column is a first guess.
     Limit(Layer, Scatter),
 }
@@ -79,9 +75,9 @@ pub struct Fitted {
 impl Job {
     pub fn step(&mut self, scene: &Scene) -> Option<Outcome> {
         Some(match self {
-            Self::Fit(fit) => {
+            Self::Fit { fit, is_last } => {
                 let rest = scene.rest().without(&scene.stage, &fit.layers);
-                Outcome::Fit(fit.guarded(&scene.stage, &rest))
+                Outcome::Fit(fit.guarded(&scene.stage, &rest, *is_last))
             }
             Self::Seek { recipe, layers, seed } => {
                 Outcome::Seek(seek::best(&scene.stage, &scene.rest().without(&scene.stage, layers), recipe, *seed))
@@ -93,65 +89,48 @@ impl Job {
     }
 
     pub fn weight(&self, stage: &Stage) -> u64 {
-        let lines = |entry: usize| stage.line_count(entry) as u64 + 30;
-        match self {
-            Self::Fit(Fit { recipe, .. }) | Self::Seek { recipe, .. } => recipe
-                .parts
-                .iter()
-                .flat_map(|part| part.members.iter().map(|member| lines(member.0) * part.components.len() as u64))
-                .sum(),
-            Self::Limit(layer, _) => lines(layer.entry),
-        }
+        let effort = match self {
+            Self::Fit { fit: Fit { recipe, .. }, .. } | Self::Seek { recipe, .. } => stage.effort(recipe.entries()),
+            Self::Limit(layer, _) => stage.effort([layer.entry]),
+        };
+        effort as u64
     }
 }
 
 impl Fit {
     /// With few lines and a profile that the model lacks, least squares can give up a line's height to fit its shape,
     /// as errors in strength are cheap. The robust cost sees that, and the start is then kept.
-    fn guarded(&self, stage: &Stage, rest: &Rest) -> Fitted {
+    fn guarded(&self, stage: &Stage, rest: &Rest, is_last: bool) -> Fitted {
         let likelihood = Likelihood { scatter: Likelihood::LOPSIDED.scatter, ..Likelihood::EVEN };
         let fitted = self.run(stage, rest);
-        let [before, after] = [&self.recipe.start(), &fitted.x].map(|x| {
-            let mut layers = Vec::new();
-            self.recipe.layers(x, &mut layers);
-            Objective { stage, rest, likelihood, shift: 0 }.gain(&layers)
-        });
+        let [before, after] = [&self.recipe.start(), &fitted.x]
+            .map(|x| Objective { stage, rest, likelihood, shift: 0 }.gain(&self.recipe.layers_at(x)));
         if after < before - MOST_LOSS.0 - MOST_LOSS.1 * before.abs() {
             self.assess(stage, rest)
-        } else {
+        } else if is_last {
             self.probed(stage, rest, fitted)
+        } else {
+            fitted
         }
     }
 
     fn run(&self, stage: &Stage, rest: &Rest) -> Fitted {
-        Canvas::with(stage, |canvas| {
-            let mut problem = Problem { stage, rest, recipe: &self.recipe, canvas };
-            let errors = problem.errors(&self.recipe.start(), self.scatter, self.usual);
-            let (x, around) = problem.descend(&errors, self.recipe.start());
-            problem.paint(&x);
-            let (scatter, witnesses) = errors.likeliest_scatter(problem.canvas, &self.covariance(&around));
-            let errors = problem.errors(&x, scatter, self.usual);
-            let (x, around) = problem.descend(&errors, x);
-            Fitted { x, covariance: self.covariance(&around).as_slice().into(), scatter, witnesses }
-        })
+        let (start, bounds) = (self.recipe.start(), self.recipe.bounds());
+        let problem = Problem::new(stage, rest, &self.recipe, &start, self.scatter, self.usual);
+        let (x, around) = problem.descend(start, &bounds);
+        let (scatter, witnesses) = problem.likeliest_scatter(&x, &self.covariance(&around));
+        let (x, around) = Problem::new(stage, rest, &self.recipe, &x, scatter, self.usual).descend(x, &bounds);
+        Fitted { x, covariance: self.covariance(&around).as_slice().into(), scatter, witnesses }
     }
 
     /// The covariance and the scatter at the recipe's start, which is taken to be the best fit.
     pub(super) fn assess(&self, stage: &Stage, rest: &Rest) -> Fitted {
-        Canvas::with(stage, |canvas| {
-            let (mut problem, x) = (Problem { stage, rest, recipe: &self.recipe, canvas }, self.recipe.start());
-            let mut under = |scatter: Scatter| {
-                let errors = problem.errors(&x, scatter, self.usual);
-                problem.paint(&x);
-                let mut around = errors.quadratic(problem.canvas, x.len());
-                self.recipe.add_priors(&x, &mut around);
-                let covariance = self.covariance(&around);
-                (errors.likeliest_scatter(problem.canvas, &covariance), covariance)
-            };
-            let ((scatter, witnesses), _) = under(self.scatter);
-            let covariance = under(scatter).1.as_slice().into();
-            Fitted { x, covariance, scatter, witnesses }
-        })
+        let x = self.recipe.start();
+        let under = |scatter: Scatter| Problem::new(stage, rest, &self.recipe, &x, scatter, self.usual);
+        let problem = under(self.scatter);
+        let (scatter, witnesses) = problem.likeliest_scatter(&x, &self.covariance(&problem.around(&x)));
+        let covariance = self.covariance(&under(scatter).around(&x)).as_slice().into();
+        Fitted { x, covariance, scatter, witnesses }
     }
 
     /// Widens the covariance where a larger source fits better than the curvature says.
@@ -162,34 +141,31 @@ impl Fit {
         let mut covariance = DMatrix::from_vec(count, count, fitted.covariance);
         let sizes: BTreeSet<usize> =
             self.recipe.parts.iter().flat_map(|part| &part.components).map(|(values, _)| values[0]).collect();
-        Canvas::with(stage, |canvas| {
-            let mut centre = None;
-            for size in sizes {
-                let sigma = covariance[(size, size)].sqrt();
-                let ln_size = (fitted.x[size] + PROBE_SIGMAS * sigma).min(self.recipe.variables[size].bounds[1]);
-                let sigmas = (ln_size - fitted.x[size]) / sigma;
-                if !(PROBED.contains(&sigma) && sigmas > 1.0) {
-                    continue;
-                }
-                let (errors, least) = centre.get_or_insert_with(|| {
-                    let mut problem = Problem { stage, rest, recipe: &self.recipe, canvas };
-                    let errors = problem.errors(&fitted.x, fitted.scatter, self.usual);
-                    let least = problem.descend(&errors, fitted.x.clone()).1.cost;
-                    (errors, least)
-                });
-                let mut recipe = self.recipe.clone();
-                recipe.variables[size].bounds = [ln_size, ln_size + 1e-6];
-                // Along the valley, as far as the covariance knows it.
-                let along = |(at, [low, high]): (usize, [f64; 2])| {
-                    (fitted.x[at] + sigmas * covariance[(at, size)] / sigma).clamp(low, high)
-                };
-                let start = recipe.bounds().into_iter().enumerate().map(along).collect();
-                let (x, around) = Problem { stage, rest, recipe: &recipe, canvas }.descend(errors, start);
-                let chi_square = (2.0 * (around.cost - *least)).max(1.0);
-                let step = DVector::from_fn(count, |at, _| x[at] - fitted.x[at]);
-                covariance += (chi_square.recip() - sigmas.powi(-2)).max(0.0) * &step * step.transpose();
+        let mut centre = None;
+        for size in sizes {
+            let sigma = covariance[(size, size)].sqrt();
+            let ln_size = (fitted.x[size] + PROBE_SIGMAS * sigma).min(self.recipe.variables[size].bounds[1]);
+            let sigmas = (ln_size - fitted.x[size]) / sigma;
+            if !(PROBED.contains(&sigma) && sigmas > 1.0) {
+                continue;
             }
-        });
+            let (problem, least) = centre.get_or_insert_with(|| {
+                let problem = Problem::new(stage, rest, &self.recipe, &fitted.x, fitted.scatter, self.usual);
+                let least = problem.descend(fitted.x.clone(), &self.recipe.bounds()).1.cost;
+                (problem, least)
+            });
+            let mut bounds = self.recipe.bounds();
+            bounds[size] = [ln_size, ln_size + 1e-6];
+            // Along the valley, as far as the covariance knows it.
+            let along = |(at, &[low, high]): (usize, &[f64; 2])| {
+                (fitted.x[at] + sigmas * covariance[(at, size)] / sigma).clamp(low, high)
+            };
+            let start = bounds.iter().enumerate().map(along).collect();
+            let (x, around) = problem.descend(start, &bounds);
+            let chi_square = (2.0 * (around.cost - *least)).max(1.0);
+            let step = DVector::from_fn(count, |at, _| x[at] - fitted.x[at]);
+            covariance += (chi_square.recip() - sigmas.powi(-2)).max(0.0) * &step * step.transpose();
+        }
         fitted.covariance = covariance.as_slice().into();
         fitted
     }
@@ -209,39 +185,5 @@ impl Fit {
         let mut covariance = eigen.recompose();
         fixed().for_each(|at| covariance[(at, at)] = 0.0);
         covariance
-    }
-}
-
-struct Problem<'a, 'b> {
-    stage: &'a Stage,
-    /// Without the recipe's layers.
-    rest: &'a Rest,
-    recipe: &'b Recipe,
-    canvas: &'b mut Canvas,
-}
-
-impl<'a> Problem<'a, '_> {
-    fn paint(&mut self, x: &[f64]) {
-        let mut layers = Vec::new();
-        self.recipe.layers(x, &mut layers);
-        self.canvas.paint_slopes(self.stage, self.rest.behind(0), &layers, &self.recipe.wiring(), x.len());
-    }
-
-    fn errors(&mut self, x: &[f64], own: Scatter, usual: Scatter) -> Errors<'a> {
-        let mut layers = Vec::new();
-        self.recipe.layers(x, &mut layers);
-        self.canvas.paint(self.stage, self.rest.behind(0), &layers);
-        Errors::new(self.rest, self.canvas, own, usual)
-    }
-
-    fn descend(&mut self, errors: &Errors, start: Vec<f64>) -> (Vec<f64>, Quadratic) {
-        let recipe = self.recipe;
-        let strides: Vec<f64> = recipe.variables.iter().map(|variable| variable.stride).collect();
-        DESCENT.minimise(start, &recipe.bounds(), &strides, |x| {
-            self.paint(x);
-            let mut around = errors.quadratic(self.canvas, x.len());
-            recipe.add_priors(x, &mut around);
-            around
-        })
     }
 }
