@@ -69,6 +69,11 @@ pub fn map_batched<T: Sync, U: Send>(items: &[T], batch: usize, work: impl Fn(&T
     map(items.chunks(batch), |items| items.iter().map(&work).collect::<Vec<U>>()).into_iter().flatten().collect()
 }
 
+/// The sum of [`map`]'s results. One piece alone costs no more than a call.
+pub fn sum<T: Send>(pieces: impl ExactSizeIterator<Item = T>, work: impl Fn(T) -> f64 + Sync) -> f64 {
+    if pieces.len() < 2 { pieces.map(work).sum() } else { map(pieces, work).iter().sum() }
+}
+
 /// Two pieces of different kinds.
 pub fn join<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
     let (mut a, mut b) = (None, None);

@@ -13,7 +13,8 @@ pub struct Peak {
 /// Widths are taken `depth` of the prominence below the top.
 pub fn find(values: &[f32], least: impl Fn(usize) -> f32, depth: f32) -> Vec<Peak> {
     let rises = (1..values.len()).filter(|&index| values[index] >= least(index) && values[index] > values[index - 1]);
-    rises.filter_map(|index| at(values, index, least(index), depth, f32::NEG_INFINITY)).collect()
+    let floor = values.iter().copied().fold(f32::INFINITY, f32::min);
+    rises.filter_map(|index| at(values, index, least(index), depth, floor)).collect()
 }
 
 /// The peak that starts at `index`, to which the values rise, if it is one and is prominent enough.

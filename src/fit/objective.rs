@@ -20,11 +20,8 @@ pub struct Objective<'a> {
 impl Objective<'_> {
     /// How far the layers lower the cost.
     pub fn gain(&self, layers: &[Layer]) -> f64 {
-        let gains = Canvas::each_stretch(self.stage, layers, |canvas| {
-            canvas.paint(self.stage, self.rest.behind(self.shift), layers);
-            -self.likelihood.cost(self.rest, self.shift, canvas)
-        });
-        gains.iter().sum()
+        let gain = |canvas: &Canvas| -self.likelihood.cost(self.rest, self.shift, canvas);
+        Canvas::by_stretch(self.stage, self.rest.behind(self.shift), layers, gain).iter().sum()
     }
 
     /// With the priors. No layers at all would cost zero.
@@ -37,10 +34,13 @@ impl Objective<'_> {
         let (wiring, mut layers) = (recipe.wiring(), Vec::new());
         descent.minimise(start, &recipe.bounds(), &recipe.strides(), |x| {
             recipe.layers(x, &mut layers);
-            let mut around = Quadratic::sum(Canvas::each_stretch(self.stage, &layers, |canvas| {
+            let around_in = |canvas: &mut Canvas| {
                 canvas.paint_slopes(self.stage, self.rest.behind(self.shift), &layers, &wiring, x.len());
                 self.likelihood.quadratic(self.rest, self.shift, canvas, x.len())
-            }));
+            };
+            let stretches = self.stage.stretches(&layers, true);
+            let mut around =
+                Quadratic::sum(cores::map(stretches, |stretch| Canvas::within(self.stage, stretch, around_in)));
             recipe.add_priors(x, &mut around);
             around
         })

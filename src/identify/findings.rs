@@ -33,6 +33,13 @@ pub struct Findings {
     pub false_discovery_rate: Option<f64>,
 }
 
+impl Findings {
+    /// The accepted entries first, and each kind by its score.
+    pub(crate) fn sort_verdicts(&mut self) {
+        self.verdicts.sort_by(|a, b| a.status.cmp(&b.status).then(b.score.total_cmp(&a.score)));
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {

@@ -50,7 +50,7 @@ pub fn run(
         Method::Paper => paper::run(settings, survey, entries, known, executor)?,
         Method::Joint => joint::run(settings, survey, entries, known, executor)?,
     };
-    findings.verdicts.sort_by(|a, b| a.status.cmp(&b.status).then(b.score.total_cmp(&a.score)));
+    findings.sort_verdicts();
     Ok(findings)
 }
 

@@ -1,6 +1,7 @@
 //! The robust likelihood, and its Gauss-Newton approximation.
 
 use super::Rest;
+use crate::cores;
 use crate::model::Canvas;
 use crate::optimize::Quadratic;
 use crate::simd::{LEVEL, Lanes, ln, load};
@@ -8,6 +9,9 @@ use crate::survey::band::BLOCK;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
+
+/// The cost of so many blocks is worth lending to another core.
+const PIECE_BLOCKS: usize = 3000;
 
 /// With model m, residual r and s² = σ² + (`scatter` m)², a channel costs ½ ln s² + k ln(1 + c r²/s²).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,11 +43,14 @@ impl Likelihood {
 
     /// The change in cost that the canvas makes. It was painted on `rest.behind(shift)`.
     pub fn cost(&self, rest: &Rest, shift: usize, canvas: &Canvas) -> f64 {
-        let mut sums = Lanes::default();
-        dispatch!(*LEVEL, simd => for &block in canvas.blocks() {
-            sums.set(sums.get(simd) + self.block(simd, rest, shift, canvas, block).cost);
-        });
-        sums.sum()
+        let cost_of = |blocks: &[usize]| {
+            let mut sums = Lanes::default();
+            dispatch!(*LEVEL, simd => for &block in blocks {
+                sums.set(sums.get(simd) + self.block(simd, rest, shift, canvas, block).cost);
+            });
+            sums.sum()
+        };
+        cores::sum(canvas.blocks().chunks(PIECE_BLOCKS), cost_of)
     }
 
     /// The same with its slopes and curvature, for a canvas that was painted with slopes against `count` variables.

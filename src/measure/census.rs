@@ -1,6 +1,7 @@
 //! How each line that some layers predict compares with the data.
 
 use crate::catalog::Entry;
+use crate::cores;
 use crate::identify::findings::{Findings, LineCounts};
 use crate::loss::Rest;
 use crate::model::{Canvas, Layer, Stage, line_opacity};
@@ -93,7 +94,7 @@ pub fn counts(witnesses: &[Witness]) -> LineCounts {
 
 /// Counts the lines of each entry that is in the model, and of each other's best trial on top of it.
 pub(super) fn fill_in(stage: &Stage, whole: &Rest, layers: &[Layer], findings: &mut Findings) {
-    for verdict in &mut findings.verdicts {
+    cores::map(&mut findings.verdicts, |verdict| {
         let entry = verdict.entry;
         let mut own: Vec<Layer> = layers.iter().filter(|layer| layer.entry == entry).copied().collect();
         // Its own clouds stay in front of its emission.
@@ -104,5 +105,5 @@ pub(super) fn fill_in(stage: &Stage, whole: &Rest, layers: &[Layer], findings: &
             own.extend(verdict.components.iter().map(|estimate| Layer { entry, component: estimate.component }));
         }
         verdict.counts = counts(&witnesses(stage, &others, &findings.entries[entry], &own, findings.fwhm_kms));
-    }
+    });
 }

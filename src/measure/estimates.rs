@@ -2,6 +2,7 @@
 
 use super::groups::Group;
 use crate::catalog::{Entry, kinship};
+use crate::cores;
 use crate::fit::Variable;
 use crate::identify::findings::{Estimate, Findings, Flag, Ratio};
 use crate::model::{Component, line_opacity};
@@ -40,7 +41,7 @@ pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
     let fits = Fits { groups, beam_arcsec: findings.band.beam_arcsec() };
     let modelled: Vec<usize> = (0..places.len()).filter(|&entry| !places[entry].is_empty()).collect();
     let parents = Parents::new(settings, &findings.entries, &modelled);
-    for verdict in findings.verdicts.iter_mut().filter(|verdict| modelled.contains(&verdict.entry)) {
+    cores::map(findings.verdicts.iter_mut().filter(|verdict| modelled.contains(&verdict.entry)), |verdict| {
         let (entry, own) = (&findings.entries[verdict.entry], &places[verdict.entry]);
         let is_thick = |component: &Component| {
             let is_seen = |rest_mhz| {
@@ -53,7 +54,7 @@ pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
         let parent = verdict.kin.as_ref().map(|kin| kin.parent).filter(|parent| modelled.contains(parent));
         let parent = parent.or_else(|| parents.of(verdict.entry)).filter(|parent| *parent != verdict.entry);
         verdict.kin = parent.and_then(|parent| fits.ratio(own, parent, &places[parent]));
-    }
+    });
 }
 
 struct Fits<'a> {

@@ -27,9 +27,7 @@ impl Group {
     /// Gives the layers that it had.
     pub fn move_to(&mut self, x: &[f64]) -> Vec<Layer> {
         self.recipe.variables.iter_mut().zip(x).for_each(|(variable, x)| variable.start = *x);
-        let old = std::mem::take(&mut self.layers);
-        self.recipe.layers(x, &mut self.layers);
-        old
+        std::mem::replace(&mut self.layers, self.recipe.layers_at(x))
     }
 
     pub fn update(&self, drafts: &mut [Draft]) {

@@ -3,6 +3,7 @@
 use super::Bench;
 use super::estimates::Parents;
 use crate::catalog::Entry;
+use crate::cores;
 use crate::fit::measure::{Job, Outcome};
 use crate::identify::findings::{Estimate, Findings, Flag, Status};
 use crate::loss::Rest;
@@ -25,7 +26,7 @@ pub(super) fn fill_in(bench: &mut Bench, rest: &Rest, settings: &Settings, findi
         Some(Layer { entry, component: Component { column_cm2, ..component } })
     };
     let layers: Vec<(usize, Layer)> =
-        undetected.filter_map(|(at, verdict)| Some((at, layer(verdict.entry)?))).collect();
+        cores::map(undetected, |(at, verdict)| Some((at, layer(verdict.entry)?))).into_iter().flatten().collect();
     let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, .. } = assumed.typical;
     let jobs = layers.iter().map(|&(_, layer)| Job::Limit(layer, bench.scatter)).collect();
     findings.verdicts.iter_mut().for_each(|verdict| verdict.upper_limit = None);

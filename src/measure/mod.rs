@@ -6,13 +6,11 @@ pub mod draft;
 mod estimates;
 pub(crate) mod groups;
 mod limits;
-
 pub mod review;
 #[cfg(test)]
 mod tests;
 
-use crate::fit::measure::Residual;
-use crate::fit::measure::{self, Fit, Job, Scatter};
+use crate::fit::measure::{self, Fit, Job, Residual, Scatter};
 use crate::fit::{Background, Executor, Objective, Outcome, Scene, Task};
 use crate::identify::conditions::Conditions;
 use crate::identify::features::Lines;

@@ -125,7 +125,7 @@ pub fn refit(
             };
         }
     }
-    findings.verdicts.sort_by(|a, b| a.status.cmp(&b.status).then(b.score.total_cmp(&a.score)));
+    findings.sort_verdicts();
     // The decoys say nothing of a person's choices.
     findings.false_discovery_rate.take_if(|_| !now.is_subset(&before));
     bench.conclude(settings, findings, &groups)

@@ -53,9 +53,19 @@ impl Canvas {
         Self::within(stage, stage.whole(), work)
     }
 
-    /// Does `work` on each of the stretches into which some layers divide the band, on idle cores.
-    pub fn each_stretch<T: Send>(stage: &Stage, layers: &[Layer], work: impl Fn(&mut Self) -> T + Sync) -> Vec<T> {
-        cores::map(stage.stretches(layers), |stretch| Self::within(stage, stretch, &work))
+    /// What `read` makes of some layers' picture, for each of the stretches into which they divide the band.
+    pub fn by_stretch<T: Send>(
+        stage: &Stage,
+        behind: Behind,
+        layers: &[Layer],
+        read: impl Fn(&Self) -> T + Sync,
+    ) -> Vec<T> {
+        cores::map(stage.stretches(layers, false), |stretch| {
+            Self::within(stage, stretch, |canvas| {
+                canvas.paint_over(*LEVEL, stage, behind, layers);
+                read(canvas)
+            })
+        })
     }
 
     /// Lends a canvas that shows only a stretch of the band.
@@ -83,12 +93,12 @@ impl Canvas {
 
     /// Replaces the picture with the change that the layers make to what is behind them.
     pub fn paint(&mut self, stage: &Stage, behind: Behind, layers: &[Layer]) {
-        self.assemble(stage, stage.stretches(layers), |canvas| canvas.paint_over(*LEVEL, stage, behind, layers));
+        self.assemble(stage, stage.stretches(layers, false), |canvas| canvas.paint_over(*LEVEL, stage, behind, layers));
     }
 
     /// The change from one set of emitting layers to another, with nothing in front of them.
     pub fn paint_difference(&mut self, stage: &Stage, old: &[Layer], new: &[Layer]) {
-        self.assemble(stage, stage.stretches(old.iter().chain(new)), |canvas| {
+        self.assemble(stage, stage.stretches(old.iter().chain(new), false), |canvas| {
             canvas.paint_over(*LEVEL, stage, Behind::NOTHING, old);
             canvas.negate(&[]);
             for block in canvas.blocks.drain(..) {

@@ -70,6 +70,9 @@ impl Opacity {
             let (index, near) = if far { (turn, 0..table.rest_mhz.len()) } else { table.near[turn].clone() };
             let segment = &stage.strips[index];
             let lines = reaching(&table.rest_mhz[near.clone()], segment, velocity_kms, reach_kms);
+            if lines.is_empty() {
+                continue;
+            }
             let lines = near.start + lines.start..near.start + lines.end;
             let sigmas = segment.range_mhz().map(|mhz| (gas.sigma_kms * mhz / (C_KMS * segment.step_mhz)) as f32);
             let least_tau = stage.extremes[index].least_tau(component);

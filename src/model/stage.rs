@@ -19,6 +19,8 @@ pub(super) const NEAR_KMS: f64 = 150.0;
 const STRIP_CHANNELS: usize = 4096;
 /// So many lines take long enough to draw that they are worth lending to another core.
 const PIECE_LINES: usize = 5000;
+/// The same, where their slopes are drawn and multiplied too.
+const SLOPED_PIECE_LINES: usize = 1500;
 
 /// Neighbouring strips, by their indices.
 pub type Stretch = Range<usize>;
@@ -104,9 +106,11 @@ impl Stage {
     pub fn stretches<'a>(
         &self,
         layers: impl IntoIterator<Item = &'a Layer>,
+        with_slopes: bool,
     ) -> impl ExactSizeIterator<Item = Stretch> + 'static {
         let lines: usize = layers.into_iter().map(|layer| self.line_count(layer.entry)).sum();
-        let (strips, count) = (self.strips.len(), (lines / PIECE_LINES).min(self.strips.len()).max(1));
+        let each = if with_slopes { SLOPED_PIECE_LINES } else { PIECE_LINES };
+        let (strips, count) = (self.strips.len(), (lines / each).min(self.strips.len()).max(1));
         (0..count).map(move |index| index * strips / count..(index + 1) * strips / count)
     }
 

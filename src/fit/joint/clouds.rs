@@ -2,9 +2,10 @@
 
 use super::revise::weigh;
 use super::{Bench, Family, Outcome};
+use crate::cores;
 use crate::fit::Objective;
 use crate::loss::{Likelihood, Rest};
-use crate::model::{Canvas, Component, Layer, Member, Molecule};
+use crate::model::{Canvas, Component, Layer, Member, Molecule, Stage};
 use crate::physics::{CMB_K, VELOCITY_REACH_KMS};
 use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
@@ -151,29 +152,31 @@ fn likeliest(
         0.5,
     );
     let steps = (VELOCITY_REACH_KMS / (0.4 * gas.fwhm_kms)).min(2000.0) as i32;
-    let mut best = (PROMISING_GAIN, None);
+    let offsets_kms = (-steps..=steps).map(|step| VELOCITY_REACH_KMS * f64::from(step) / f64::from(steps));
+    let offsets_kms: Vec<f64> = offsets_kms.filter(|&kms| allowed(kms)).collect();
+    let try_at = |&offset_kms: &f64| {
+        let mut component = Component { offset_kms, ..cloud };
+        let (deepest, depth_k) = deepest_channel(stage, whole, Layer { entry, component })?;
+        let is_on_emission = emits
+            && (offset_kms - gas.offset_kms).abs() < 2.0 * gas.fwhm_kms
+            && stage.band.segment_of(deepest).continuum_k > 0.0;
+        let level_k = if is_on_emission { whole.model_k()[deepest] } else { whole.model_k()[deepest].min(0.0) };
+        let lack_k = level_k - whole.data_k[deepest];
+        (lack_k > TROUGH_SIGMAS * whole.noise_k[deepest] && depth_k > 0.0).then(|| {
+            component.column_cm2 *= f64::from(lack_k / depth_k).min(4.0);
+            (objective.gain(&[Layer { entry, component }]), component)
+        })
+    };
+    let trials = cores::map_batched(&offsets_kms, stage.batch([entry]), try_at).into_iter().flatten();
+    let best = trials.reduce(|best, next| if next.0 > best.0 { next } else { best });
+    best.filter(|(gain, _)| *gain > PROMISING_GAIN).map(|(_, component)| component)
+}
+
+/// Where a cloud takes most from the model, and how much.
+fn deepest_channel(stage: &Stage, whole: &Rest, cloud: Layer) -> Option<(usize, f32)> {
     Canvas::with(stage, |canvas| {
-        for offset_kms in (-steps..=steps)
-            .map(|step| VELOCITY_REACH_KMS * f64::from(step) / f64::from(steps))
-            .filter(|&kms| allowed(kms))
-        {
-            let mut component = Component { offset_kms, ..cloud };
-            canvas.paint(stage, whole.behind(0), &[Layer { entry, component }]);
-            let channels = canvas.blocks().iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK);
-            let Some(deepest) = channels.min_by(|&a, &b| canvas.values_k()[a].total_cmp(&canvas.values_k()[b])) else {
-                continue;
-            };
-            let is_on_emission = emits
-                && (offset_kms - gas.offset_kms).abs() < 2.0 * gas.fwhm_kms
-                && stage.band.segment_of(deepest).continuum_k > 0.0;
-            let level_k = if is_on_emission { whole.model_k()[deepest] } else { whole.model_k()[deepest].min(0.0) };
-            let (lack_k, depth_k) = (level_k - whole.data_k[deepest], -canvas.values_k()[deepest]);
-            if lack_k > TROUGH_SIGMAS * whole.noise_k[deepest] && depth_k > 0.0 {
-                component.column_cm2 *= f64::from(lack_k / depth_k).min(4.0);
-                let gain = objective.gain(&[Layer { entry, component }]);
-                best = if gain > best.0 { (gain, Some(component)) } else { best };
-            }
-        }
-    });
-    best.1
+        canvas.paint(stage, whole.behind(0), &[cloud]);
+        let channels = canvas.blocks().iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK);
+        channels.map(|channel| (channel, -canvas.values_k()[channel])).min_by(|a, b| b.1.total_cmp(&a.1))
+    })
 }

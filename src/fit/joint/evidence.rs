@@ -1,6 +1,7 @@
 //! How far the data bears out an entry's lines, beyond what chance would give in this spectrum.
 
 use super::Bench;
+use crate::cores;
 use crate::fit::Objective;
 use crate::loss::Likelihood;
 use crate::model::{Canvas, Layer};
@@ -19,6 +20,8 @@ const LEAST_GAIN: f64 = 2.5;
 /// The least share of the data that makes a line the entry's own, and the least that makes it clean.
 pub const OWN_SHARE: f32 = 0.3;
 const CLEAN_SHARE: f32 = 0.7;
+/// The lines in so many blocks are worth lending to another core.
+const PIECE_BLOCKS: usize = 1000;
 
 /// The entry's predicted lines that are strong enough to see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,7 @@ pub struct Evidence {
 }
 
 /// One peak or trough of the entry's model, smoothed to the line width.
+#[derive(Clone)]
 struct Prediction {
     /// In σ, negative in absorption.
     expected: f32,
@@ -58,7 +62,10 @@ impl Evidence {
     pub(super) fn new(bench: Bench, objective: &Objective, entry: usize, layers: &[Layer], freedom: f64) -> Self {
         let (gain, mut lines) = Canvas::with(bench.stage, |canvas| {
             canvas.paint(bench.stage, objective.rest.behind(objective.shift), layers);
-            (-objective.likelihood.cost(objective.rest, objective.shift, canvas), predictions(bench, objective, canvas))
+            let lines = cores::map(canvas.blocks().chunks(PIECE_BLOCKS), |blocks| {
+                predictions(bench, objective, canvas, blocks)
+            });
+            (-objective.likelihood.cost(objective.rest, objective.shift, canvas), lines.concat())
         });
         lines.sort_by(|a, b| b.expected.abs().total_cmp(&a.expected.abs()));
         let chance = &bench.context.chance;
@@ -86,14 +93,14 @@ impl Evidence {
     }
 }
 
-fn predictions(bench: Bench, objective: &Objective, canvas: &Canvas) -> Vec<Prediction> {
+fn predictions(bench: Bench, objective: &Objective, canvas: &Canvas, blocks: &[usize]) -> Vec<Prediction> {
     let (rest, ours_k, scatter) = (objective.rest, canvas.values_k(), bench.context.chance.scatter);
     let behind = rest.behind(objective.shift);
     let met = |channel: usize| behind.start(channel / BLOCK) + channel % BLOCK;
     let spread_k =
         |channel: usize| objective.likelihood.spread_k(rest.noise_k[met(channel)], rest.model_k()[met(channel)]);
     let mut lines = Vec::new();
-    for &block in canvas.blocks() {
+    for &block in blocks {
         let segment = bench.stage.band.segment_of(block * BLOCK);
         let least_k = 0.4 * TELLING_SIGMAS * rest.noise_k[behind.start(block)];
         for channel in block * BLOCK..((block + 1) * BLOCK).min(segment.channels().end) {

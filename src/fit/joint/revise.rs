@@ -86,13 +86,14 @@ impl Revision {
 
 fn brightest_first(bench: Bench, molecule: &mut Molecule) {
     let Some(first) = molecule.members.first().filter(|_| molecule.components.len() > 1) else { return };
-    Canvas::with(bench.stage, |canvas| {
-        molecule.components.sort_by_cached_key(|&component| {
-            canvas.paint(bench.stage, Behind::NOTHING, &[Layer { entry: first.entry, component }]);
-            let sum_k = |block: &usize| canvas.values_k()[block * BLOCK..][..BLOCK].iter().sum::<f32>();
-            // Positive floats are in the order of their bits.
-            std::cmp::Reverse(canvas.blocks().iter().map(sum_k).sum::<f32>().abs().to_bits())
-        });
+    let sum_k = |canvas: &Canvas| -> f32 {
+        canvas.blocks().iter().map(|block| canvas.values_k()[block * BLOCK..][..BLOCK].iter().sum::<f32>()).sum()
+    };
+    molecule.components.sort_by_cached_key(|&component| {
+        let sums_k =
+            Canvas::by_stretch(bench.stage, Behind::NOTHING, &[Layer { entry: first.entry, component }], sum_k);
+        // Positive floats are in the order of their bits.
+        std::cmp::Reverse(sums_k.iter().sum::<f32>().abs().to_bits())
     });
 }
 

@@ -107,8 +107,7 @@ pub(super) fn scan_column(
 
 /// The height of the layers' highest line, in σ.
 fn peak_sigmas(&Objective { stage, rest, shift, .. }: &Objective, layers: &[Layer]) -> f64 {
-    let peaks = Canvas::each_stretch(stage, layers, |canvas| {
-        canvas.paint(stage, rest.behind(shift), layers);
+    let peaks = Canvas::by_stretch(stage, rest.behind(shift), layers, |canvas| {
         let sigmas = |&block: &usize| {
             let most_k = canvas.values_k()[block * BLOCK..][..BLOCK].iter().fold(0.0, |most, k| k.abs().max(most));
             f64::from(most_k / rest.noise_k[rest.behind(shift).start(block)])

@@ -26,7 +26,7 @@ impl<'a> Problem<'a> {
     /// With the errors of the model at `x`.
     pub fn new(stage: &'a Stage, rest: &'a Rest, recipe: &'a Recipe, x: &[f64], own: Scatter, usual: Scatter) -> Self {
         let layers = recipe.layers_at(x);
-        let errors = cores::map(stage.stretches(&layers), |stretch| {
+        let errors = cores::map(stage.stretches(&layers, true), |stretch| {
             Canvas::within(stage, stretch.clone(), |canvas| {
                 canvas.paint(stage, rest.behind(0), &layers);
                 (stretch, Errors::new(rest, canvas, own, usual))

@@ -62,8 +62,8 @@ fn likeliest(witnesses: &[Witness], assumed: f64, usual: f64) -> f64 {
             // One wild line counts as no more than four standard deviations.
             witness.share * growth / variance * (witness.freedom - (witness.square / variance).min(16.0))
         };
-        let sums = cores::map(witnesses.chunks(PIECE_WITNESSES), |some| some.iter().map(of_witness).sum::<f64>());
-        sums.iter().sum::<f64>() + (scatter / usual).ln() / SPREAD.powi(2)
+        let sum = cores::sum(witnesses.chunks(PIECE_WITNESSES), |some| some.iter().map(of_witness).sum::<f64>());
+        sum + (scatter / usual).ln() / SPREAD.powi(2)
     };
     let [mut low, mut high] = BOUNDS;
     while high > 1.03 * low {

@@ -24,6 +24,8 @@ pub struct Combined<'a> {
     changed: Vec<usize>,
     /// The refits that have been started, by pack, each with the number of merges at its start.
     ahead: BTreeMap<usize, (Ticket, usize)>,
+    /// How many refits may run at once. Those that will be redone only keep cores from the particles of the one that is due.
+    breadth: usize,
 }
 
 impl<'a> Combined<'a> {
@@ -40,6 +42,7 @@ impl<'a> Combined<'a> {
             merges: 0,
             changed,
             ahead: BTreeMap::new(),
+            breadth: 1,
         }
     }
 
@@ -61,6 +64,9 @@ impl<'a> Combined<'a> {
             if pack.is_merged {
                 self.merge(&spectrum_k);
             }
+            let is_next_spoilt =
+                pack.is_merged && packs.get(turn + 1).is_some_and(|next| self.is_stale(&next.fit, self.merges - 1));
+            self.breadth = if is_next_spoilt { 1 } else { (2 * self.breadth).min(self.executor.slots()) };
         }
         std::mem::take(&mut self.ahead).into_values().for_each(|(ticket, _)| self.executor.cancel(ticket));
 
@@ -84,7 +90,7 @@ impl<'a> Combined<'a> {
     /// The refit against the packs merged so far. An early start counts if nothing that it read has changed since.
     fn refit(&mut self, packs: &[Pack], spans: &[Vec<Span>], turn: usize) -> Result<pack::Outcome> {
         loop {
-            let due = (turn..packs.len()).filter(|&later| self.overlaps(&spans[later])).take(self.executor.slots());
+            let due = (turn..packs.len()).filter(|&later| self.overlaps(&spans[later])).take(self.breadth);
             for later in due.collect::<Vec<usize>>() {
                 // It will read about what the pack's first fit read.
                 if self.ahead.get(&later).is_none_or(|&(_, merges)| self.is_stale(&packs[later].fit, merges)) {
