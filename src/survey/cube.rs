@@ -2,8 +2,9 @@
 
 use super::convert::Conversion;
 use super::fits::Image;
+use super::frame::{Frame, align};
 use super::grid::Grid;
-use super::load::{Notes, align, name_of, repair};
+use super::load::{Notes, name_of, repair};
 use super::sky::{Plane, ensure_same_grid, open_image};
 use super::{Beam, Survey, Window, clean, overlap};
 use crate::settings::{Settings, Spectrum};
@@ -138,7 +139,7 @@ impl Cube {
     fn open(
         options: &Spectrum,
         first: Option<&Self>,
-        frame: &mut Option<super::Frame>,
+        frame: &mut Option<Frame>,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let mut image = open_image(&options.file)?;

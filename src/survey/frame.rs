@@ -1,6 +1,7 @@
 //! The velocity frame of a frequency axis.
 
-use super::load::Format;
+use super::format::Format;
+use crate::physics::C_KMS;
 use crate::settings::Settings;
 
 /// Each holds the LSR velocity, in km/s, of a source whose lines fall at their rest frequencies on the axis.
@@ -13,12 +14,12 @@ pub enum Frame {
 }
 
 impl Frame {
-    pub fn rest_kms(self) -> f64 {
+    pub(super) fn rest_kms(self) -> f64 {
         let (Self::Source(kms) | Self::Observer(kms)) = self;
         kms
     }
 
-    /// The frame of a survey: that of the first file which states one. Only headers are read.
+    /// The frame of a survey: that of the first file which states one.
     pub fn of(settings: &Settings) -> Option<Self> {
         settings.spectra.iter().find_map(|spectrum| {
             let (format, file) = Format::open(&spectrum.file).ok()?;
@@ -42,10 +43,22 @@ impl Frame {
         }
     }
 
-    pub(super) fn note(self) -> Option<String> {
+    fn note(self) -> Option<String> {
         let (kms, place) = (self.rest_kms(), if let Self::Source(_) = self { "source" } else { "telescope" });
         (kms != 0.0).then(|| {
             format!("the axis is in the {place}'s frame, so add {kms:.2} km/s to the results' velocities for the LSR")
         })
     }
+}
+
+/// Moves an axis into the survey's frame, which the first file to state one sets.
+pub(super) fn align(freq_mhz: &mut [f64], own: Option<Frame>, survey: &mut Option<Frame>, notes: &mut Vec<String>) {
+    let Some(own) = own else { return };
+    let common = *survey.get_or_insert(own);
+    if own.rest_kms() == common.rest_kms() {
+        return notes.extend(own.note());
+    }
+    let ratio = (C_KMS - own.rest_kms()) / (C_KMS - common.rest_kms());
+    freq_mhz.iter_mut().for_each(|mhz| *mhz *= ratio);
+    notes.push("frequencies were shifted to the velocity frame of the first spectrum".into());
 }

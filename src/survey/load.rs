@@ -1,18 +1,14 @@
 //! From the files that the settings name to a survey.
 
 use super::convert::Conversion;
-use super::frame::Frame;
+use super::format::Format;
+use super::frame::{Frame, align};
 use super::grid::{Grid, MIN_CHANNELS};
 use super::trace::Trace;
 use super::{Survey, Window, clean, fits, hdf5, overlap, text};
-use crate::physics::C_KMS;
 use crate::settings::{Settings, Spectrum};
-use anyhow::{Context, Result, bail, ensure};
-use std::fs::File;
-use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
-
-const MAX_UNZIPPED_BYTES: u64 = 1 << 30;
+use anyhow::{Context, Result, ensure};
+use std::path::Path;
 
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
@@ -62,18 +58,6 @@ fn read(spectrum: &Spectrum, frame: &mut Option<Frame>, notes: &mut Vec<String>)
     windows.retain(|window| live(&window.temp_k) > 0);
     ensure!(!windows.is_empty(), "every channel is blank or masked");
     Ok(windows)
-}
-
-/// Moves an axis into the survey's frame, which the first file to state one sets.
-pub(super) fn align(freq_mhz: &mut [f64], own: Option<Frame>, survey: &mut Option<Frame>, notes: &mut Vec<String>) {
-    let Some(own) = own else { return };
-    let common = *survey.get_or_insert(own);
-    if own.rest_kms() == common.rest_kms() {
-        return notes.extend(own.note());
-    }
-    let ratio = (C_KMS - own.rest_kms()) / (C_KMS - common.rest_kms());
-    freq_mhz.iter_mut().for_each(|mhz| *mhz *= ratio);
-    notes.push("frequencies were shifted to the velocity frame of the first spectrum".into());
 }
 
 pub(super) fn to_windows(
@@ -153,73 +137,4 @@ impl Notes {
         };
         self.0.into_iter().map(sentence).collect()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Format {
-    Text,
-    Fits,
-    Hdf5,
-}
-
-/// A file that the readers can open by name.
-pub(super) enum Plain {
-    InPlace(PathBuf),
-    Unzipped(tempfile::NamedTempFile),
-}
-
-impl Plain {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::InPlace(path) => path,
-            Self::Unzipped(file) => file.path(),
-        }
-    }
-}
-
-impl Format {
-    /// Tells a file's format by its first bytes, whatever its name.
-    pub fn open(path: &Path) -> Result<(Self, Plain)> {
-        let kind = std::fs::metadata(path)?;
-        ensure!(
-            !kind.is_dir(),
-            "it is a folder: name the spectra in it, or export a CASA or MIRIAD image to FITS (exportfits)"
-        );
-        ensure!(kind.is_file(), "it is a pipe or a device: save the spectrum to a file");
-        let mut file = File::open(path)?;
-        let head = head_of(&mut file)?;
-        if !head.starts_with(b"\x1f\x8b") {
-            return Ok((Self::of(&head)?, Plain::InPlace(path.into())));
-        }
-        file.rewind()?;
-        let mut stream = flate2::read::MultiGzDecoder::new(file).take(MAX_UNZIPPED_BYTES);
-        let damaged = "its gzip stream is damaged or cut short";
-        let head = head_of(&mut stream).context(damaged)?;
-        let (format, mut copy) = (Self::of(&head)?, tempfile::NamedTempFile::new()?);
-        let bytes = std::io::copy(&mut head.chain(stream), &mut copy).context(damaged)?;
-        ensure!(bytes < MAX_UNZIPPED_BYTES, "it unzips to over 1 GB: run gunzip on it first");
-        Ok((format, Plain::Unzipped(copy)))
-    }
-
-    fn of(head: &[u8]) -> Result<Self> {
-        let is_utf16 = head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff");
-        let has_hdf5_mark = |&at: &usize| head.get(at..).is_some_and(|rest| rest.starts_with(b"\x89HDF\r\n\x1a\n"));
-        let kind = match head {
-            [] => bail!("it is empty"),
-            _ if head.starts_with(b"SIMPLE  =") => return Ok(Self::Fits),
-            _ if [0, 512, 1024, 2048].iter().any(has_hdf5_mark) => return Ok(Self::Hdf5),
-            _ if head.starts_with(b"SQLite format") => "a SQLite database (a catalogue goes after --catalog)",
-            _ if head.starts_with(b"PK\x03\x04") => "a zip archive or a spreadsheet (unzip it, or save it as CSV)",
-            _ if head.starts_with(b"\x93NUMPY") => "a NumPy array (save it with numpy.savetxt)",
-            _ if is_utf16 || !head.contains(&0) => return Ok(Self::Text),
-            _ => "binary data (export a CLASS or CASA file to FITS)",
-        };
-        bail!("it is {kind}, and a spectrum is text, FITS or HDF5")
-    }
-}
-
-fn head_of(stream: &mut impl Read) -> std::io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    stream.take(4096).read_to_end(&mut head)?;
-    Ok(head)
 }

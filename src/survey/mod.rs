@@ -5,6 +5,7 @@ pub mod clean;
 mod convert;
 pub mod cube;
 pub mod fits;
+mod format;
 mod frame;
 mod grid;
 pub mod hdf5;

@@ -2,7 +2,7 @@
 
 use super::convert::Conversion;
 use super::fits::{Image, arcsec_per_unit};
-use super::load::Format;
+use super::format::Format;
 use super::trace::{Stated, Unit};
 use crate::settings::{AxisUnit, Spectrum};
 use anyhow::{Context, Result, ensure};
