@@ -16,7 +16,7 @@ pub(super) fn is_blank(value: f32) -> bool {
 }
 
 /// The rms of a channel, from differences three apart, since neighbours are often correlated.
-pub fn noise_k(temp_k: &[f32]) -> f64 {
+pub(super) fn noise_k(temp_k: &[f32]) -> f64 {
     let steps = temp_k.windows(4).step_by(temp_k.len() / SAMPLE + 1).map(|four| (four[3] - four[0]).abs() as f64);
     let noise = median(steps) * 1.4826 / std::f64::consts::SQRT_2;
     if noise.is_nan() { 0.0 } else { noise }

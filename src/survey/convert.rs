@@ -31,26 +31,15 @@ impl Conversion {
     pub fn new(axis: &[f64], stated: &Stated, options: &Spectrum, notes: &mut Vec<String>) -> Result<Self> {
         let freq_mhz = frequencies(axis, stated, options, notes);
         let unit = flux_unit(stated, options, notes);
-        let is_flux = matches!(unit, Ok(FluxUnit::Jy | FluxUnit::Millijy));
-        let region = match options.solid_angle_arcsec2 {
-            None if is_flux => Err(anyhow!(
-                "a flux in Jy becomes a temperature only with the solid angle that it was summed over: {}; or, for the \
-                 flux in one beam, {}",
-                remedy("solid_angle_arcsec2", "NUMBER"),
-                remedy(
-                    "unit",
-                    if unit.as_ref().is_ok_and(|unit| *unit == FluxUnit::Jy) { "\"Jy/beam\"" } else { "\"mJy/beam\"" }
-                )
-            )),
-            area => Ok(area.filter(|_| is_flux).map(|area| (area / BEAM_AREA).sqrt())),
-        };
-        let beam = match (options.beam(), stated.beam, &region) {
-            (Some(beam), ..) | (_, Some(beam), _) => checked(beam),
-            _ if is_flux => Ok(round(region.as_ref().ok().copied().flatten().unwrap_or(1.0))),
-            _ => Err(anyhow!(
-                "it gives no beam: {} for a single dish, or {}",
-                remedy("dish_m", "DIAMETER"),
-                "beam_arcsec = [MAJOR, MINOR] (--beam-arcsec MAJOR,MINOR)"
+        let region = unit.as_ref().map_or(Ok(None), |&unit| region_arcsec(unit, options));
+        let beam = match (options.beam().or(stated.beam), &region) {
+            (Some(beam), _) => checked(beam),
+            (None, Ok(Some(arcsec))) => Ok(round(*arcsec)),
+            // A flux needs its region, and no beam besides.
+            (None, Err(_)) => Ok(round(1.0)),
+            (None, Ok(None)) => Err(anyhow!(
+                "it gives no beam: {} for a single dish, or beam_arcsec = [MAJOR, MINOR] (--beam-arcsec MAJOR,MINOR)",
+                remedy("dish_m", "DIAMETER")
             )),
         };
         let faults = [freq_mhz.as_ref().err(), unit.as_ref().err(), region.as_ref().err(), beam.as_ref().err()];
@@ -89,6 +78,22 @@ impl Spectrum {
 /// How to give a setting, in the file and as a flag.
 pub(super) fn remedy(key: &str, value: &str) -> String {
     format!("set {key} = {value} (--{} {})", key.replace('_', "-"), value.replace(['"', '[', ']', ' '], ""))
+}
+
+/// For a flux in Jy, the width of the beam with the solid angle that it was summed over.
+fn region_arcsec(unit: FluxUnit, options: &Spectrum) -> Result<Option<f64>> {
+    if !matches!(unit, FluxUnit::Jy | FluxUnit::Millijy) {
+        return Ok(None);
+    }
+    let Some(area_arcsec2) = options.solid_angle_arcsec2 else {
+        bail!(
+            "a flux in Jy becomes a temperature only with the solid angle that it was summed over: {}; or, for the \
+             flux in one beam, {}",
+            remedy("solid_angle_arcsec2", "NUMBER"),
+            remedy("unit", &format!("\"{unit}/beam\""))
+        );
+    };
+    Ok(Some((area_arcsec2 / BEAM_AREA).sqrt()))
 }
 
 fn round(arcsec: f64) -> Beam {

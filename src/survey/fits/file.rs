@@ -15,7 +15,7 @@ use std::sync::Mutex;
 
 const MAX_AXES: usize = 9;
 const MAX_CARDS: c_int = 200_000;
-const MAX_UNITS: usize = 10_000;
+const MAX_HDUS: usize = 10_000;
 const END_OF_FILE: c_int = 107;
 const TSTRING: c_int = 16;
 const TFLOAT: c_int = 42;
@@ -81,12 +81,12 @@ impl Fits {
     }
 
     /// Moves to a header and data unit, from 0. Says whether it is an image, or none past the last.
-    pub fn select(&mut self, unit: usize) -> Result<Option<bool>> {
-        ensure!(unit < MAX_UNITS, "it has over {MAX_UNITS} extensions");
+    pub fn select(&mut self, hdu: usize) -> Result<Option<bool>> {
+        ensure!(hdu < MAX_HDUS, "it has over {MAX_HDUS} extensions");
         let mut kind = 0;
-        match call(|status| unsafe { sys::ffmahd(self.handle, unit as c_int + 1, &mut kind, status) }) {
+        match call(|status| unsafe { sys::ffmahd(self.handle, hdu as c_int + 1, &mut kind, status) }) {
             Err(fault) if fault.downcast_ref().is_some_and(|Status(code, _)| *code == END_OF_FILE) => return Ok(None),
-            moved => moved.map_err(|fault| fault.context(format!("extension {unit} is damaged or cut short")))?,
+            moved => moved.map_err(|fault| fault.context(format!("extension {hdu} is damaged or cut short")))?,
         }
         let (mut header, mut start, mut end) = (0, 0, 0);
         call(|status| unsafe { sys::ffghadll(self.handle, &mut header, &mut start, &mut end, status) })?;
@@ -129,7 +129,7 @@ impl Fits {
     }
 
     /// A box of the image, with a range for each axis. Values are scaled, and blanks are NaN.
-    pub fn read_box(&mut self, region: &[Range<usize>]) -> Result<Vec<f32>> {
+    pub(super) fn read_box(&mut self, region: &[Range<usize>]) -> Result<Vec<f32>> {
         let shape = self.shape()?;
         let is_inside =
             shape.len() == region.len() && region.iter().zip(&shape).all(|(r, &n)| r.start < r.end && r.end <= n);
@@ -143,7 +143,7 @@ impl Fits {
     }
 
     /// The number of values in each cell of a table's column, from 0; none for a column of text.
-    pub fn cell_len(&mut self, column: usize) -> Result<Option<usize>> {
+    pub(super) fn cell_len(&mut self, column: usize) -> Result<Option<usize>> {
         let (mut kind, mut count) = (0, 0);
         let number = column as c_int + 1;
         call(|status| unsafe { sys::ffgtclll(self.handle, number, &mut kind, &mut count, &mut 0, status) })?;
@@ -151,7 +151,7 @@ impl Fits {
     }
 
     /// Values of a column, from the start of a row on.
-    pub fn read_numbers(&mut self, column: usize, row: usize, count: usize) -> Result<Vec<f64>> {
+    pub(super) fn read_numbers(&mut self, column: usize, row: usize, count: usize) -> Result<Vec<f64>> {
         ensure!(count as u64 <= self.bytes, "its table promises more values than the file has bytes");
         let mut values = vec![0.0; count];
         let (column, row, count, into) = (column as c_int + 1, row as i64 + 1, count as i64, values.as_mut_ptr());
@@ -159,7 +159,7 @@ impl Fits {
         Ok(values)
     }
 
-    pub fn read_text(&mut self, column: usize, row: usize) -> Result<String> {
+    pub(super) fn read_text(&mut self, column: usize, row: usize) -> Result<String> {
         let (column, row, mut kind, mut count, mut width) = (column as c_int + 1, row as i64 + 1, 0, 0, 0);
         call(|status| unsafe { sys::ffgtclll(self.handle, column, &mut kind, &mut count, &mut width, status) })?;
         ensure!(kind == TSTRING && count.max(width) <= 1000, "column {column} does not hold short text");
@@ -188,7 +188,6 @@ impl Fits {
         ensure!(values.len() == region.iter().map(Range::len).product::<usize>(), "the values do not fill the box");
         let [mut low, mut high] = corners(region);
         // cfitsio swaps bytes in the caller's buffer while it writes.
-
         let from = values.as_mut_ptr().cast();
         call(|status| unsafe { sys::ffpss(self.handle, TFLOAT, low.as_mut_ptr(), high.as_mut_ptr(), from, status) })
     }

@@ -51,7 +51,7 @@ impl Header {
     }
 
     /// Takes on what `other` has and this lacks.
-    pub fn inherit(&mut self, other: &Self) {
+    pub(super) fn inherit(&mut self, other: &Self) {
         other.cards().for_each(|card| self.push_card(card.to_owned()));
     }
 
@@ -63,10 +63,15 @@ impl Header {
         self.text(key)?.replace(['D', 'd'], "E").parse().ok().filter(|number: &f64| number.is_finite())
     }
 
+    /// `PCi_j`, in any of its spellings.
+    pub(super) fn matrix_element(&self, i: usize, j: usize) -> Option<f64> {
+        let spellings = [format!("PC{i}_{j}"), format!("PC{i:02}_{j:02}"), format!("PC{i:03}{j:03}")];
+        spellings.iter().find_map(|key| self.number(key))
+    }
+
     /// How far world axis `i` moves for a pixel along axis `j`, both from 1.
     pub fn step(&self, i: usize, j: usize) -> Option<f64> {
-        let spellings = [format!("PC{i}_{j}"), format!("PC{i:02}_{j:02}"), format!("PC{i:03}{j:03}")];
-        let share = spellings.iter().find_map(|key| self.number(key));
+        let share = self.matrix_element(i, j);
         match (self.number(&format!("CD{i}_{j}")), self.number(&format!("CDELT{i}"))) {
             (Some(step), _) if share.is_none() => Some(step),
             (_, None) => share,

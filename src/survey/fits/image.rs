@@ -15,10 +15,11 @@ pub const PIECE: usize = 1 << 22;
 
 pub struct Image {
     file: Fits,
-    unit: usize,
+    /// The header and data unit that holds it, from 0.
+    hdu: usize,
     pub header: Header,
     /// The length of each of the file's axes.
-    pub shape: Vec<usize>,
+    shape: Vec<usize>,
     /// Which of them are x, y and the channels.
     pub axes: [Option<usize>; 3],
     /// The plane that is read along each other axis.
@@ -29,24 +30,24 @@ impl Image {
     /// The first image of a file, if it has one.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let mut file = Fits::open(path)?;
-        let (mut unit, mut primary) = (0, Header::default());
-        while let Some(is_image) = file.select(unit)? {
+        let (mut hdu, mut primary) = (0, Header::default());
+        while let Some(is_image) = file.select(hdu)? {
             if is_image {
                 let (shape, mut header) = (file.shape()?, file.header()?);
                 header.inherit(&primary);
                 if !shape.is_empty() && shape.iter().all(|&len| len > 0) {
-                    return Self::new(file, unit, header, shape).map(Some);
+                    return Self::new(file, hdu, header, shape).map(Some);
                 }
-                if unit == 0 {
+                if hdu == 0 {
                     primary = header;
                 }
             }
-            unit += 1;
+            hdu += 1;
         }
         Ok(None)
     }
 
-    fn new(file: Fits, unit: usize, header: Header, shape: Vec<usize>) -> Result<Self> {
+    fn new(file: Fits, hdu: usize, header: Header, shape: Vec<usize>) -> Result<Self> {
         let kind = |axis: usize| header.text(&format!("CTYPE{}", axis + 1)).unwrap_or_default().to_uppercase();
         let long: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
         let labelled = (0..shape.len()).find(|&axis| axis::is_spectral(&kind(axis)));
@@ -64,7 +65,7 @@ impl Image {
             let total = (0..shape[axis].min(8)).find(|&plane| code(plane) == 1.0);
             planes[axis] = total.context("it has several polarisations and none is Stokes I: combine them first")?;
         }
-        let image = Self { file, unit, header, shape, axes, planes };
+        let image = Self { file, hdu, header, shape, axes, planes };
         ensure!(image.size().iter().all(|&side| side <= MAX_SIDE), "its sky is over {MAX_SIDE} pixels on a side");
         Ok(image)
     }
@@ -88,7 +89,7 @@ impl Image {
             spectral.context("it is an image with no spectral axis (a CTYPE of FREQ, VRAD, VOPT or VELO)")?;
         let (axis, mut stated) = axis::describe(&self.header, spectral + 1, self.channels(), options)?;
         let beams = self.beams_arcsec().context("its BEAMS table cannot be read")?;
-        self.file.select(self.unit)?;
+        self.file.select(self.hdu)?;
         if let Some([major, minor]) = beams {
             // Flagged channels carry a token beam.
             let [major_arcsec, minor_arcsec] = [&major, &minor].map(|axis| median(axis.iter().copied()));
@@ -103,24 +104,19 @@ impl Image {
 
     /// Each channel's major and minor axes, from CASA's table.
     fn beams_arcsec(&mut self) -> Result<Option<[Vec<f64>; 2]>> {
-        let mut unit = self.unit + 1;
+        let mut hdu = self.hdu + 1;
         // Rubbish after the last unit does not spoil the image, unless the beams are said to be there.
         let is_promised = self.header.text("CASAMBM") == Some("T");
-        while self.file.select(unit).or_else(|fault| if is_promised { Err(fault) } else { Ok(None) })?.is_some() {
+        while self.file.select(hdu).or_else(|fault| if is_promised { Err(fault) } else { Ok(None) })?.is_some() {
             let table = self.file.header()?;
-            unit += 1;
+            hdu += 1;
             if table.text("EXTNAME") != Some("BEAMS") {
                 continue;
             }
             let (rows, channels) = (table.number("NAXIS2").unwrap_or(0.0) as usize, self.channels());
             let mut read = |name: &str| -> Result<Option<Vec<f64>>> {
                 let Some(column) = super::table::column_named(&table, name) else { return Ok(None) };
-                let scale = match table.text(&format!("TUNIT{}", column + 1)).map(str::to_lowercase).as_deref() {
-                    Some("deg" | "degree" | "degrees") => 3600.0,
-                    Some("arcmin") => 60.0,
-                    Some("rad") => 3600f64.to_degrees(),
-                    _ => 1.0,
-                };
+                let scale = table.text(&format!("TUNIT{}", column + 1)).and_then(arcsec_in).unwrap_or(1.0);
                 Ok(Some(self.file.read_numbers(column, 0, rows)?.iter().map(|value| value * scale).collect()))
             };
             let (major, minor) = (read("BMAJ")?.context("it has no BMAJ")?, read("BMIN")?.context("it has no BMIN")?);
@@ -138,7 +134,7 @@ impl Image {
     }
 
     /// The ranges along the file's own axes for a box of x, y and channels.
-    pub fn region(&self, wanted: &[Range<usize>; 3]) -> Vec<Range<usize>> {
+    pub(super) fn region(&self, wanted: &[Range<usize>; 3]) -> Vec<Range<usize>> {
         let mut region: Vec<_> = self.planes.iter().map(|&plane| plane..plane + 1).collect();
         for (axis, range) in self.axes.iter().zip(wanted) {
             axis.iter().for_each(|&axis| region[axis] = range.clone());
@@ -147,7 +143,7 @@ impl Image {
     }
 
     /// How far apart neighbours in x, y and channel lie in such a box, as the file orders it.
-    pub fn strides(&self, wanted: &[Range<usize>; 3]) -> [usize; 3] {
+    pub(super) fn strides(&self, wanted: &[Range<usize>; 3]) -> [usize; 3] {
         let region = self.region(wanted);
         self.axes.map(|axis| axis.map_or(0, |axis| region[..axis].iter().map(Range::len).product()))
     }
@@ -224,7 +220,7 @@ impl Image {
     }
 
     /// The pixel with the strongest lines.
-    pub fn brightest(&mut self) -> Result<[usize; 2]> {
+    pub(super) fn brightest(&mut self) -> Result<[usize; 2]> {
         let mut best = (f64::NEG_INFINITY, None);
         self.line_strengths(|x, y, strength| {
             if strength > best.0 {
@@ -247,11 +243,16 @@ impl Image {
 
 /// For the sky axis `n`, from 1.
 pub fn arcsec_per_unit(header: &Header, n: usize) -> f64 {
-    match header.text(&format!("CUNIT{n}")).map(str::to_lowercase).as_deref() {
-        Some("arcsec") => 1.0,
-        Some("arcmin") => 60.0,
-        Some("rad") => 3600f64.to_degrees(),
-        _ => 3600.0,
+    header.text(&format!("CUNIT{n}")).and_then(arcsec_in).unwrap_or(3600.0)
+}
+
+fn arcsec_in(unit: &str) -> Option<f64> {
+    match unit.to_lowercase().as_str() {
+        "arcsec" => Some(1.0),
+        "arcmin" => Some(60.0),
+        "deg" | "degree" | "degrees" => Some(3600.0),
+        "rad" => Some(3600f64.to_degrees()),
+        _ => None,
     }
 }
 

@@ -9,7 +9,8 @@ mod wcs;
 
 pub use file::Fits;
 pub use header::Header;
-pub use image::{Image, PIECE, arcsec_per_unit, pieces};
+pub(super) use image::arcsec_per_unit;
+pub use image::{Image, PIECE, pieces};
 
 use super::frame::Frame;
 use super::sky::Plane;

@@ -30,9 +30,9 @@ fn names(header: &Header) -> impl Iterator<Item = &str> {
 pub(super) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Trace>> {
     let mut file = Fits::open(path)?;
     let primary = file.header()?;
-    let (mut unit, mut stacks, mut rows_before) = (1, Vec::new(), 0);
-    while let Some(is_image) = file.select(unit)? {
-        unit += 1;
+    let (mut hdu, mut stacks, mut rows_before) = (1, Vec::new(), 0);
+    while let Some(is_image) = file.select(hdu)? {
+        hdu += 1;
         let mut header = file.header()?;
         let rows = header.number("NAXIS2").unwrap_or(0.0) as usize;
         header.inherit(&primary);

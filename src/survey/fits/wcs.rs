@@ -21,26 +21,25 @@ impl Image {
     pub fn sky_header(&self, beam: Beam) -> Header {
         let mut header = self.header.filtered(|key| OF_THE_SKY.contains(&key));
         let axes: Vec<(usize, usize)> = (1..).zip(self.axes[..2].iter().flatten().map(|axis| axis + 1)).collect();
+        let number = |key: String| self.header.number(&key);
         let mut numbers = Vec::new();
         for &(new, old) in &axes {
             for key in ["CTYPE", "CUNIT"] {
-                self.header
-                    .text(&format!("{key}{old}"))
-                    .iter()
-                    .for_each(|v| header.push_text(&format!("{key}{new}"), v));
+                if let Some(text) = self.header.text(&format!("{key}{old}")) {
+                    header.push_text(&format!("{key}{new}"), text);
+                }
             }
-            numbers
-                .extend(["CRVAL", "CRPIX", "CDELT", "CROTA"].map(|key| (format!("{key}{new}"), format!("{key}{old}"))));
-            numbers.extend((0..10).map(|m| (format!("PV{new}_{m}"), format!("PV{old}_{m}"))));
+            for key in ["CRVAL", "CRPIX", "CDELT", "CROTA"] {
+                numbers.push((format!("{key}{new}"), number(format!("{key}{old}"))));
+            }
+            numbers.extend((0..10).map(|m| (format!("PV{new}_{m}"), number(format!("PV{old}_{m}")))));
             for &(new_j, old_j) in &axes {
-                let spellings =
-                    [format!("PC{old}_{old_j}"), format!("PC{old:02}_{old_j:02}"), format!("PC{old:03}{old_j:03}")];
-                numbers.extend(spellings.map(|spelling| (format!("PC{new}_{new_j}"), spelling)));
-                numbers.push((format!("CD{new}_{new_j}"), format!("CD{old}_{old_j}")));
+                numbers.push((format!("PC{new}_{new_j}"), self.header.matrix_element(old, old_j)));
+                numbers.push((format!("CD{new}_{new_j}"), number(format!("CD{old}_{old_j}"))));
             }
         }
-        for (new, old) in numbers {
-            self.header.number(&old).iter().for_each(|&value| header.push_number(&new, value));
+        for (key, value) in numbers {
+            value.into_iter().for_each(|value| header.push_number(&key, value));
         }
         with_beam(header, beam)
     }
