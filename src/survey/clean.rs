@@ -11,8 +11,10 @@ const FLAT_RUN: usize = 8;
 /// Medians are taken over about this many channels of a long window.
 const SAMPLE: usize = 2048;
 
-pub(super) fn is_blank(value: f32) -> bool {
-    value.is_nan() || value.abs() > 1e20 || (value <= -999.0 && BLANK_MARKS.contains(&value))
+/// Turns infinities and the marks for "no data" into NaN.
+pub(super) fn blank_marks(values: &mut [f32]) {
+    let is_mark = |value: f32| value.abs() > 1e20 || (value <= -999.0 && BLANK_MARKS.contains(&value));
+    values.iter_mut().filter(|value| is_mark(**value)).for_each(|value| *value = f32::NAN);
 }
 
 /// The rms of a channel, from differences three apart, since neighbours are often correlated.

@@ -1,7 +1,8 @@
 //! From a file's own units to MHz and K.
 
-use super::Beam;
+use super::grid::Grid;
 use super::trace::{Stated, Unit, median};
+use super::{Beam, Window, clean};
 use crate::physics::C_KMS;
 use crate::settings::{AxisUnit, Doppler, FluxUnit, Spectrum};
 use anyhow::{Result, anyhow, bail, ensure};
@@ -66,6 +67,23 @@ impl Conversion {
         let wider_arcsec = wider_arcsec.filter(|&arcsec| arcsec > 1.01 * beam_arcsec);
         notes.extend(wider_arcsec.map(|arcsec| format!("the region dilutes a source as a {arcsec:.3}\" beam would")));
         Ok(Self { freq_mhz, gain, unit, beam: wider_arcsec.map_or(beam, round) })
+    }
+
+    /// The file's values on one of its even axes, in K and with the user's masks.
+    pub fn window(&self, name: &str, grid: &Grid, values: &[f32], stated: &Stated, options: &Spectrum) -> Window {
+        // A file states its noise and continuum on the scale of its intensities.
+        let main_beam = |temp_k: f64| temp_k / options.beam_efficiency.unwrap_or(1.0);
+        let mut window = Window {
+            name: name.into(),
+            first_mhz: grid.first_mhz,
+            step_mhz: grid.step_mhz,
+            temp_k: grid.apply(|channel| values[channel] * self.gain[channel]),
+            beam: self.beam,
+            noise_k: options.noise_k.or(stated.noise_k.map(main_beam)),
+            continuum_k: options.continuum_k.or(stated.continuum_k.map(main_beam)).unwrap_or(0.0),
+        };
+        clean::mask(&mut window, options);
+        window
     }
 }
 

@@ -6,6 +6,7 @@ use super::frame::{Frame, align};
 use super::grid::Grid;
 use super::load::{Notes, name_of, repair};
 use super::sky::{Plane, ensure_same_grid, open_image};
+use super::trace::Stated;
 use super::{Beam, Survey, Window, clean, overlap};
 use crate::settings::{Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
@@ -198,20 +199,12 @@ impl Cube {
             self.continuum.as_mut().map(|plane| plane.values(patch[0].clone(), patch[1].clone())).transpose()?;
         let (raw, name) = (self.read_raw(patch)?, self.name());
         let windows = |(pixel, mut values): (usize, Vec<f32>)| {
-            values.iter_mut().filter(|value| clean::is_blank(**value)).for_each(|value| *value = f32::NAN);
+            clean::blank_marks(&mut values);
             clean::blank_padding(&mut values);
-            let level_k = levels.as_ref().map(|levels| levels[pixel].max(0.0) as f64);
+            let continuum_k = levels.as_ref().map(|levels| levels[pixel].max(0.0) as f64);
+            let stated = Stated { continuum_k, ..Stated::default() };
             let window = |(grid, blanked): (&Grid, &Vec<usize>)| {
-                let mut window = Window {
-                    name: name.clone(),
-                    first_mhz: grid.first_mhz,
-                    step_mhz: grid.step_mhz,
-                    temp_k: grid.apply(|channel| values[channel] * self.conversion.gain[channel]),
-                    beam: self.conversion.beam,
-                    noise_k: self.options.noise_k,
-                    continuum_k: level_k.or(self.options.continuum_k).unwrap_or(0.0),
-                };
-                clean::mask(&mut window, &self.options);
+                let mut window = self.conversion.window(&name, grid, &values, &stated, &self.options);
                 blanked.iter().for_each(|&channel| window.temp_k[channel] = f32::NAN);
                 window
             };

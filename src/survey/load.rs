@@ -72,7 +72,7 @@ pub(super) fn to_windows(
     notes.append(&mut stated.notes);
     let mut conversion = Conversion::new(&trace.axis, stated, options, notes)?;
     align(&mut conversion.freq_mhz, stated.frame, frame, notes);
-    trace.values.iter_mut().filter(|value| clean::is_blank(**value)).for_each(|value| *value = f32::NAN);
+    clean::blank_marks(&mut trace.values);
     if !stated.is_clean && clean::blank_padding(&mut trace.values) > 0 {
         notes.push("runs of one value were blanked as padding".into());
     }
@@ -85,18 +85,8 @@ pub(super) fn to_windows(
         notes.push(format!("{} stray channels, far from all others, were dropped", count - used));
     }
     let name = name_of(&options.file) + &trace.part.map(|part| format!(" {part}")).unwrap_or_default();
-    let continuum_k = options.continuum_k.or(stated.continuum_k);
     let to_window = |grid: &Grid| {
-        let mut window = Window {
-            name: name.clone(),
-            first_mhz: grid.first_mhz,
-            step_mhz: grid.step_mhz,
-            temp_k: grid.apply(|channel| trace.values[channel] * conversion.gain[channel]),
-            beam: conversion.beam,
-            noise_k: options.noise_k.or(stated.noise_k),
-            continuum_k: continuum_k.unwrap_or(0.0),
-        };
-        clean::mask(&mut window, options);
+        let mut window = conversion.window(&name, grid, &trace.values, stated, options);
         repair(&mut window, options, stated.is_clean, notes);
         window
     };

@@ -118,6 +118,17 @@ fn a_class_export_is_not_shifted_twice() {
 }
 
 #[test]
+fn a_beam_efficiency_scales_the_noise_and_continuum_that_a_file_states() {
+    let sandbox = Sandbox::new();
+    write_fits(&sandbox, "a.fits", &drawn_window(), &[]);
+    sandbox.ok(&["import", "a.fits", "--dish-m", "30", "--noise-k", "0.02", "--continuum-k", "3"]);
+    let halved = Spectrum { beam_efficiency: Some(0.5), ..Spectrum::of(sandbox.path("spectra.h5")) };
+    let window = windows(halved.clone()).remove(0);
+    assert_eq!((window.noise_k, window.continuum_k), (Some(0.04), 6.0));
+    assert_eq!(windows(Spectrum { noise_k: Some(0.03), ..halved })[0].noise_k, Some(0.03));
+}
+
+#[test]
 fn init_writes_a_survey_that_runs_or_says_what_to_add() {
     let sandbox = Sandbox::with_example();
     sandbox.write("data/a \"b\".dat", rows(&drawn_window(), |mhz, temp| format!("{} {temp}", mhz / 1e3)).concat());
