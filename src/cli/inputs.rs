@@ -100,9 +100,7 @@ impl InputArgs {
         settings.fwhm_kms = self.fwhm_kms.or(settings.fwhm_kms);
         settings.spectra = settings.spectra.into_iter().map(|one| one.overridden_by(&self.reading)).collect();
         settings.check()?;
-        if let Some(frame) = Frame::of(&settings) {
-            settings.v_lsr_kms = frame.velocity_on_axis_kms(settings.v_lsr_kms);
-        }
+        Frame::apply_to(&mut settings);
         Ok(settings)
     }
 }

@@ -31,10 +31,17 @@ impl Frame {
         })
     }
 
+    /// Turns the v_LSR that the user stated into the source's velocity on the survey's axis. It is done once.
+    pub fn apply_to(settings: &mut Settings) {
+        if let Some(frame) = Self::of(settings) {
+            settings.v_lsr_kms = frame.velocity_on_axis_kms(settings.v_lsr_kms);
+        }
+    }
+
     /// The velocity on this axis of a source with the stated v_LSR.
     ///
     /// For an axis already at the source, people state either its real v_LSR or zero. Both mean "no shift".
-    pub fn velocity_on_axis_kms(self, v_lsr_kms: Option<f64>) -> Option<f64> {
+    fn velocity_on_axis_kms(self, v_lsr_kms: Option<f64>) -> Option<f64> {
         match (self, v_lsr_kms) {
             // A header that says zero may never have been told the source's velocity.
             (Self::Source(kms), None) if kms != 0.0 => Some(0.0),
