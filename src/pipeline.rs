@@ -14,8 +14,9 @@ use std::path::Path;
 /// Identifies a survey's lines on all of this machine's cores, with the same answer as `spectuner-mpi run`.
 ///
 /// It starts no MPI, handles no signals, and writes only the catalogue's index, in the user's cache.
-pub fn run(settings: Settings) -> Result<Results> {
+pub fn run(mut settings: Settings) -> Result<Results> {
     settings.check()?;
+    survey::Frame::apply_to(&mut settings);
     let inputs = Inputs::load(settings)?;
     cluster::on_threads(|executor| inputs.identify(executor))
 }

@@ -115,6 +115,9 @@ fn a_class_export_is_not_shifted_twice() {
         let plan = sandbox.ok(&[file, "--dry-run", "--v-lsr-kms", stated, "--catalog", "example-catalog.db.gz"]).stdout;
         assert_mentions(&plan, &["109700.0000 to", "30 m dish", "v_LSR        0 km/s", "source's frame"]);
     }
+    let text = "catalog = 'example-catalog.db.gz'\nspecies = '13CO'\nv_lsr_kms = 69\n[[spectrum]]\nfile = 'class.fits'";
+    let by_library = spectuner_mpi::run(Settings::parse(text, sandbox.dir()).unwrap()).unwrap();
+    assert_eq!(by_library.settings.v_lsr_kms, Some(5.0));
 }
 
 #[test]
