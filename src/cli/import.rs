@@ -1,7 +1,8 @@
 //! `spectuner-mpi import`: any spectra, to one HDF5 file in MHz and K.
 
-use super::inputs::{InputArgs, describe_survey};
+use super::inputs::{InputArgs, describe_survey, ensure_replaceable};
 use crate::settings::Spectrum;
+use crate::store;
 use crate::survey::{self, Frame};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
@@ -33,10 +34,10 @@ pub fn run(Args { files, out, force, dry_run, reading }: Args) -> Result<()> {
     let shown = out.display();
     let is_input = |spectrum: &Spectrum| spectrum.file.canonicalize().ok() == out.canonicalize().ok();
     ensure!(dry_run || !settings.spectra.iter().any(is_input), "{shown} is one of the inputs: give another --out");
-    ensure!(dry_run || force || !out.exists(), "{shown} exists: give another --out, or --force to replace it");
+    ensure_replaceable(&out, dry_run || force)?;
     let survey = survey::load(&settings)?;
     if !dry_run {
-        survey::hdf5::write_in_frame(&out, &survey, Frame::of(&settings))?;
+        store::write_hdf5(&out, |file| survey::hdf5::save(file, &survey, Frame::of(&settings)))?;
     }
     print!("{}", describe_survey(&survey));
     if !dry_run {

@@ -1,6 +1,6 @@
 //! `spectuner-mpi init`: a commented survey file, with what the spectra themselves say.
 
-use super::inputs::{InputArgs, describe_survey};
+use super::inputs::{InputArgs, absolute, describe_survey, ensure_replaceable, is_survey_file};
 use crate::settings::{Selection, Settings, Spectrum};
 use crate::{store, survey};
 use anyhow::{Result, ensure};
@@ -43,12 +43,11 @@ const BOUNDS: &str = "
 ";
 
 pub fn run(Args { files, out, force, species, catalog, v_lsr_kms, reading }: Args) -> Result<()> {
-    let is_toml = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    ensure!(!files.iter().any(is_toml), "init takes spectra, and writes the survey file");
-    ensure!(is_toml(&out), "--out {}: the name of a survey file ends in .toml", out.display());
-    ensure!(force || !out.exists(), "{} exists: give another --out, or --force to replace it", out.display());
+    ensure!(!files.iter().any(|path| is_survey_file(path)), "init takes spectra, and writes the survey file");
+    ensure!(is_survey_file(&out), "--out {}: the name of a survey file ends in .toml", out.display());
+    ensure_replaceable(&out, force)?;
     let settings = InputArgs { files, species, catalog, v_lsr_kms, reading, ..InputArgs::default() }.survey()?;
-    let folder = std::path::absolute(&out)?.parent().map(Path::to_owned).unwrap_or_default();
+    let folder = absolute(&out).parent().map(Path::to_owned).unwrap_or_default();
     let mut text = top(&settings, v_lsr_kms, &folder);
     let mut unfinished = 0;
     for spectrum in &settings.spectra {
@@ -100,5 +99,5 @@ fn top(settings: &Settings, v_lsr_kms: Option<f64>, folder: &Path) -> String {
 }
 
 fn relative(path: &Path, folder: &Path) -> PathBuf {
-    path.strip_prefix(folder).map_or_else(|_| std::path::absolute(path).unwrap_or(path.into()), Path::to_owned)
+    path.strip_prefix(folder).map_or_else(|_| absolute(path), Path::to_owned)
 }

@@ -105,11 +105,17 @@ impl InputArgs {
     }
 }
 
-fn is_survey_file(path: &Path) -> bool {
+/// Refuses to replace the one file that a command writes, unless told to.
+pub fn ensure_replaceable(out: &Path, force: bool) -> Result<()> {
+    ensure!(force || !out.exists(), "{} exists: give another --out, or --force to replace it", out.display());
+    Ok(())
+}
+
+pub fn is_survey_file(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-fn absolute(path: &Path) -> PathBuf {
+pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 

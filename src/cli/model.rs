@@ -1,11 +1,11 @@
 //! `spectuner-mpi model`.
 
 use super::catalog::{frequency_mhz, range_mhz};
-use super::inputs::InputArgs;
+use super::inputs::{InputArgs, ensure_replaceable};
 use crate::catalog::{Catalog, Entry};
 use crate::identify::rest_ranges_mhz;
 use crate::model::{Layer, Stage};
-use crate::settings::{Settings, Spectrum};
+use crate::settings::Spectrum;
 use crate::store::model_file::{self, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
 use crate::survey::band::Band;
@@ -88,11 +88,7 @@ fn window_mhz(text: &str) -> Result<[f64; 3], String> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    ensure!(
-        args.force || !args.out.exists(),
-        "{} exists: give another --out, or --force to replace it",
-        args.out.display()
-    );
+    ensure_replaceable(&args.out, args.force)?;
     let path = model_file::locate(&args.model);
     let file = ModelFile::read(&path)?;
     let Results { mut settings, mut survey, findings, .. } = args.template(&path)?;
@@ -128,23 +124,12 @@ pub fn run(args: Args) -> Result<()> {
 impl Args {
     /// The channels to compute, with whatever else is known of them.
     fn template(&self, model: &Path) -> Result<Results> {
-        let beam = match (self.dish_m, &self.beam_arcsec[..]) {
-            (Some(diameter_m), _) => Some(Beam::Dish { diameter_m }),
-            (_, &[major_arcsec, minor_arcsec] | &[major_arcsec @ minor_arcsec]) => {
-                Some(Beam::Gaussian { major_arcsec, minor_arcsec })
-            }
-            (_, []) => None,
-            _ => bail!("--beam-arcsec takes one number or two"),
-        };
+        ensure!(self.beam_arcsec.len() <= 2, "--beam-arcsec takes one number or two");
+        let beam = Beam::from_settings(self.dish_m, &self.beam_arcsec);
         let mut template = if self.window.is_empty() {
             let beside = Some(model.with_file_name(RESULTS_FILE)).filter(|file| file.exists());
-            self.read_like(
-                &self
-                    .like
-                    .clone()
-                    .or(beside)
-                    .context("say which channels to compute, with --window LOW,HIGH,STEP or --like SURVEY")?,
-            )?
+            let unsaid = "say which channels to compute, with --window LOW,HIGH,STEP or --like SURVEY";
+            self.read_like(&self.like.clone().or(beside).context(unsaid)?)?
         } else {
             let beam = beam.context("give the beam, with --dish-m or --beam-arcsec")?;
             Results { survey: Survey { windows: self.windows(beam)?, notes: Vec::new() }, ..Results::default() }
@@ -163,8 +148,7 @@ impl Args {
             return Ok(results);
         }
         let reading = Spectrum { dish_m: self.dish_m, beam_arcsec: self.beam_arcsec.clone(), ..Spectrum::default() };
-        let settings: Settings =
-            InputArgs { files: vec![path.into()], reading, ..InputArgs::default() }.surveys()?.remove(0).1?;
+        let settings = InputArgs { files: vec![path.into()], reading, ..InputArgs::default() }.survey()?;
         Ok(Results { survey: survey::load(&settings)?, settings, ..Results::default() })
     }
 
@@ -215,7 +199,7 @@ impl Args {
 
 fn write(path: &Path, survey: &Survey) -> Result<()> {
     if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("h5") || end.eq_ignore_ascii_case("hdf5")) {
-        return survey::hdf5::write(path, survey);
+        return store::write_hdf5(path, |file| survey::hdf5::save(file, survey, None));
     }
     store::write_atomically(path, |scratch| {
         let mut out = BufWriter::new(std::fs::File::create(scratch)?);

@@ -84,7 +84,7 @@ impl std::fmt::Display for Beam {
 
 impl Beam {
     /// From `dish_m`, or from the one or two axes of `beam_arcsec`.
-    fn from_settings(dish_m: Option<f64>, axes_arcsec: &[f64]) -> Option<Self> {
+    pub fn from_settings(dish_m: Option<f64>, axes_arcsec: &[f64]) -> Option<Self> {
         let gaussian =
             || Some(Self::Gaussian { major_arcsec: *axes_arcsec.first()?, minor_arcsec: *axes_arcsec.last()? });
         dish_m.map(|diameter_m| Self::Dish { diameter_m }).or_else(gaussian)

@@ -90,7 +90,7 @@ fn every_format_gives_the_same_identifications() {
         format!("\u{feff}Frequency (GHz);Flux (Jy/beam)\r\n{}", jansky.concat().replace('.', ",")),
     );
     write_fits(&sandbox, "image.fits", &window, &[]);
-    sandbox.ok(&["import", "plain.dat", "--beam-arcsec", "22", "--out", "imported.h5"]);
+    sandbox.ok(&["import", "plain.dat", "--beam-arcsec", "22", "--out", "new/imported.h5"]);
     let identified = |name: &str| {
         let flags = ["--beam-arcsec", "22", "--v-lsr-kms", "5", "--catalog", "example-catalog.db.gz", "--force"];
         sandbox.ok(&[&[name][..], &flags].concat());
@@ -99,7 +99,7 @@ fn every_format_gives_the_same_identifications() {
     };
     let expected = identified("plain.dat");
     assert!(expected.iter().any(|(_, species)| species.starts_with("CH3CN")), "{expected:?}");
-    for name in ["descending.dat", "jansky.csv", "image.fits", "imported.h5"] {
+    for name in ["descending.dat", "jansky.csv", "image.fits", "new/imported.h5"] {
         assert_eq!(identified(name), expected, "{name}");
     }
 }

@@ -5,7 +5,7 @@ mod read;
 pub(super) use read::{frame, read};
 
 use super::{Beam, Frame, Survey, Window};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hdf5::types::VarLenUnicode;
 use hdf5::{File, FileBuilder, Location};
 use std::path::Path;
@@ -13,33 +13,19 @@ use std::path::Path;
 const FORMAT: &str = "spectuner-mpi spectra";
 const FORMAT_VERSION: u32 = 1;
 
-/// Writes a survey as input for a later run. The file appears whole or not at all, and replaces any that is there.
-pub fn write(path: &Path, survey: &Survey) -> Result<()> {
-    write_in_frame(path, survey, None)
-}
-
-/// As [`write`], for a survey whose velocity frame is known.
-pub fn write_in_frame(path: &Path, survey: &Survey, frame: Option<Frame>) -> Result<()> {
-    let write = || -> Result<()> {
-        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        let scratch = tempfile::tempdir_in(folder)?;
-        let draft = scratch.path().join("draft.h5");
-        create(&draft, |file| {
-            put_text(file, "format", FORMAT)?;
-            file.new_attr::<u32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
-            put_text(file, "notes", &survey.notes.join("\n"))?;
-            if let Some(frame) = frame {
-                let name = if let Frame::Source(_) = frame { "source_frame_kms" } else { "observer_frame_kms" };
-                file.new_attr::<f64>().create(name)?.write_scalar(&frame.rest_kms())?;
-            }
-            for (index, window) in survey.windows.iter().enumerate() {
-                write_window(&file.create_group(&format!("window{index}"))?, window)?;
-            }
-            Ok(())
-        })?;
-        Ok(std::fs::rename(draft, path)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+/// Puts a survey into an empty file, as input for a later run.
+pub fn save(file: &File, survey: &Survey, frame: Option<Frame>) -> Result<()> {
+    put_text(file, "format", FORMAT)?;
+    file.new_attr::<u32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+    put_text(file, "notes", &survey.notes.join("\n"))?;
+    if let Some(frame) = frame {
+        let name = if let Frame::Source(_) = frame { "source_frame_kms" } else { "observer_frame_kms" };
+        file.new_attr::<f64>().create(name)?.write_scalar(&frame.rest_kms())?;
+    }
+    for (index, window) in survey.windows.iter().enumerate() {
+        write_window(&file.create_group(&format!("window{index}"))?, window)?;
+    }
+    Ok(())
 }
 
 /// Cluster file systems often refuse locks, and these files are never changed in place.
