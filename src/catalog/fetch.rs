@@ -43,7 +43,7 @@ pub fn database(url: &str, cache: &Path) -> Result<PathBuf> {
 
 /// An entry is kept in a folder with the table of the same day, as its degeneracies and its Q change together.
 pub fn entry(tag: u32, mirror: Option<&str>, cache: &Path) -> Result<PathBuf> {
-    let (home, table) = if tables::is_cdms(tag) { (CDMS_URL, tables::NAMES[0]) } else { (JPL_URL, tables::NAMES[1]) };
+    let (home, table) = if tables::is_cdms(tag) { (CDMS_URL, tables::CDMS_NAME) } else { (JPL_URL, tables::JPL_NAME) };
     let (base, name) = (mirror.unwrap_or(home).trim_end_matches('/'), format!("c{tag:06}.cat"));
     let scratch = scratch(cache)?;
     let draft = scratch.path().join("new");

@@ -76,16 +76,7 @@ impl Index {
         let mut kept = None;
         if bytes >= CACHED_BYTES {
             log::info!("Indexing {}; later starts skip this", name.display());
-            kept = fs::create_dir_all(cache)
-                .and_then(|()| tempfile::NamedTempFile::new_in(cache))
-                .inspect_err(|error| {
-                    log::warn!(
-                        "Cannot keep the index in {} ({error}): set {} to a folder that you can write",
-                        cache.display(),
-                        super::CACHE_VARIABLE
-                    )
-                })
-                .ok();
+            kept = draft_in(cache);
             wait_out_clock_tick(sources)?;
         }
         let file = kept
@@ -216,6 +207,16 @@ impl Builder {
         self.out.write_all([self.written.to_le_bytes(), xxh3_64(&bytes).to_le_bytes(), *FORMAT].as_flattened())?;
         Ok((self.out.into_inner()?, self.contents))
     }
+}
+
+/// A file for a new index, unless the cache cannot be written.
+fn draft_in(cache: &Path) -> Option<tempfile::NamedTempFile> {
+    let draft = fs::create_dir_all(cache).and_then(|()| tempfile::NamedTempFile::new_in(cache));
+    if let Err(error) = &draft {
+        let (cache, variable) = (cache.display(), super::CACHE_VARIABLE);
+        log::warn!("Cannot keep the index in {cache} ({error}): set {variable} to a folder that you can write");
+    }
+    draft.ok()
 }
 
 /// What changes whenever one of the files does, and their total size. Unlike its mtime, a file's ctime cannot be set back.

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Names the folder for downloads and indexes, where the user's usual cache will not do.
-pub const CACHE_VARIABLE: &str = "SPECTUNER_CACHE";
+const CACHE_VARIABLE: &str = "SPECTUNER_CACHE";
 
 pub fn cache_folder() -> PathBuf {
     let usual = || dirs::cache_dir().unwrap_or_else(|| ".cache".into()).join("spectuner-mpi");

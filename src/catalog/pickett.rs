@@ -2,7 +2,7 @@
 
 use super::index::Builder;
 use super::tables::{self, Table};
-use super::{Line, Partition, label};
+use super::{Line, label};
 use crate::physics::{K_PER_MHZ, K_PER_WAVENUMBER};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
@@ -94,7 +94,7 @@ struct Tagged {
 
 pub fn read(stream: impl Read, table: &Table, builder: &mut Builder) -> Result<()> {
     let mut tags: BTreeMap<u32, Tagged> = BTreeMap::new();
-    let mut ends_in_a_row = false;
+    let mut stops_within_a_row = false;
     tables::for_each_line(stream, |number, raw| {
         let text = raw.trim_end();
         let start = text.trim_start();
@@ -104,7 +104,7 @@ pub fn read(stream: impl Read, table: &Table, builder: &mut Builder) -> Result<(
             return Ok(());
         }
         let row = Row::parse(text).with_context(|| format!("line {number} is no row of a Pickett .cat file"))?;
-        ends_in_a_row =
+        stops_within_a_row =
             !raw.ends_with('\n') && row.lower.split_whitespace().count() < row.upper.split_whitespace().count().max(1);
         let tagged = tags.entry(row.tag).or_insert_with(|| add_entry(row.tag, table, builder));
         tagged.rows += 1;
@@ -113,7 +113,7 @@ pub fn read(stream: impl Read, table: &Table, builder: &mut Builder) -> Result<(
     ensure!(!tags.is_empty(), NO_CATALOGUE);
     for (tag, Tagged { rows, .. }) in tags {
         match table.get(&tag) {
-            Some(listed) if rows < listed.lines && ends_in_a_row => {
+            Some(listed) if rows < listed.lines && stops_within_a_row => {
                 bail!("it is cut short within a row: copy or download it again")
             }
             Some(listed) if rows != listed.lines => log::warn!(
@@ -130,15 +130,13 @@ pub fn read(stream: impl Read, table: &Table, builder: &mut Builder) -> Result<(
 const NO_CATALOGUE: &str = "it is neither an SQLite database in the CDMS schema nor a Pickett .cat file";
 
 fn add_entry(tag: u32, table: &Table, builder: &mut Builder) -> Tagged {
-    let missing = || {
-        Err(format!("no partition table has a row for its tag {tag} (keep {} beside it)", tables::NAMES.join(" or ")))
-    };
-    let (name, partition): (String, Result<Partition, String>) = table
-        .get(&tag)
-        .map_or_else(|| (format!("{tag};v=0;"), missing()), |row| (row.name.clone(), row.partition.clone()));
+    let tables::Row { name, origin, partition, .. } = table.get(&tag).cloned().unwrap_or_else(|| {
+        let usual = tables::NAMES.join(" or ");
+        let remedy = format!("keep {usual} beside it, or give a table with lg(Q(300)) in its header");
+        tables::Row::unusable(tag, format!("no partition table has a row for its tag {tag} ({remedy})"))
+    });
     // Without Q the entry is never fitted; its lines then only tell whether it would have mattered.
     let q_reference = partition.as_ref().map_or(1.0, |partition| partition.at(REFERENCE_K.ln()).0.exp());
-    let origin = table.get(&tag).map_or_else(|| format!("tag {tag}"), |row| row.origin.clone());
     Tagged { entry: builder.add_entry(name, origin, partition), q_reference, rows: 0 }
 }
 

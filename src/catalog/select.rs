@@ -101,15 +101,6 @@ impl Catalog {
 
     /// The entries of the selected species that have lines in the ranges, sorted by name, with each line once.
     pub fn select(&self, settings: &Settings, rest_ranges_mhz: &[[f64; 2]]) -> Result<Vec<Entry>> {
-        let parents = settings.kinship.values().map(|kin| &kin.parent);
-        for typed in settings.components.keys().chain(settings.kinship.keys()).chain(parents) {
-            let formulas = self.names.formulas(typed).context("in the setting components or kinship")?;
-            ensure!(
-                formulas.contains(&typed.as_str()),
-                "in the setting components or kinship, write {typed} as {}",
-                formulas[0]
-            );
-        }
         let entries = self.entries(&settings.species, rest_ranges_mhz)?;
         if entries.is_empty() {
             let span = |ranges: &mut dyn Iterator<Item = [f64; 2]>| {
@@ -125,10 +116,9 @@ impl Catalog {
             );
         }
         if let Selection::Listed(list) = &settings.species {
-            let is_absent = |names: &Vec<&str>| !entries.iter().any(|entry| names.contains(&entry.name.as_str()));
             let listed = list.iter().zip(self.listed(&settings.species)?);
             let absent: Vec<&str> =
-                listed.filter(|(_, names)| is_absent(names)).map(|(typed, _)| typed.as_str()).collect();
+                listed.filter(|(_, names)| none_among(names, &entries)).map(|(typed, _)| typed.as_str()).collect();
             if !absent.is_empty() {
                 log::warn!("Left out, with no line of their own in the band: {}", absent.join(" "));
             }
@@ -169,9 +159,8 @@ impl Catalog {
         let mut entries: Vec<Entry> = isotopologues.into_values().flat_map(state::choose).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         for (name, fault) in faults {
-            let all_lost = |names: &Vec<&str>| !entries.iter().any(|entry| names.contains(&entry.name.as_str()));
             ensure!(
-                !listed.iter().any(|names| names.contains(&name) && all_lost(names)),
+                !listed.iter().any(|names| names.contains(&name) && none_among(names, &entries)),
                 "{fault}. Mend it, or leave the species out"
             );
             log::warn!("{fault}");
@@ -187,6 +176,10 @@ fn wanted(index: &Index, species: &Selection, listed: &[Vec<&str>]) -> Vec<bool>
         Selection::Listed(_) => listed.iter().any(|names| names.contains(&record.name.as_str())),
     };
     index.records().iter().map(is_wanted).collect()
+}
+
+fn none_among(names: &[&str], entries: &[Entry]) -> bool {
+    !entries.iter().any(|entry| names.contains(&entry.name.as_str()))
 }
 
 fn file_name(path: &Path) -> String {

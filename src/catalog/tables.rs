@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::LazyLock;
 
-/// What CDMS and JPL call their tables.
-pub const NAMES: [&str; 2] = ["partition_function.html", "catdir.cat"];
+pub const CDMS_NAME: &str = "partition_function.html";
+pub const JPL_NAME: &str = "catdir.cat";
+pub const NAMES: [&str; 2] = [CDMS_NAME, JPL_NAME];
 const JPL_TEMPS_K: [f64; 7] = [300.0, 225.0, 150.0, 75.0, 37.5, 18.75, 9.375];
 const MAX_LINE_BYTES: usize = 1 << 14;
 
@@ -27,6 +28,12 @@ pub struct Row {
     pub origin: String,
     pub lines: usize,
     pub partition: Result<Partition, String>,
+}
+
+impl Row {
+    pub fn unusable(tag: u32, fault: String) -> Self {
+        Self { name: format!("{tag};v=0;"), origin: format!("tag {tag}"), lines: 0, partition: Err(fault) }
+    }
 }
 
 /// Whether a file that starts like this is a table: it has the header of CDMS's, or starts with a row of JPL's.
@@ -55,16 +62,8 @@ pub fn read(stream: impl Read) -> Result<Table> {
                 (cdms_row(&words, &temps_k), format!("a tag, a name, a number of lines and {count} values of log Q"))
             }
         };
-        let fault = || Err(format!("line {number} of its partition table is not {layout}"));
-        table.insert(
-            tag,
-            row.unwrap_or_else(|| Row {
-                name: format!("{tag};v=0;"),
-                origin: String::new(),
-                lines: 0,
-                partition: fault(),
-            }),
-        );
+        let fault = || Row::unusable(tag, format!("line {number} of its partition table is not {layout}"));
+        table.insert(tag, row.unwrap_or_else(fault));
         Ok(())
     })?;
     ensure!(!table.is_empty(), "it holds no row of a partition table");
