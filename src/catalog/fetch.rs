@@ -71,10 +71,9 @@ fn scratch(cache: &Path) -> Result<tempfile::TempDir> {
 
 fn check(draft: &Path, url: &str, scratch: &Path) -> Result<()> {
     let refusal = |error: anyhow::Error| {
-        anyhow!(
-            "what came from {url} is not kept: {}",
-            error.chain().skip(1).map(|cause| cause.to_string()).collect::<Vec<_>>().join(": ")
-        )
+        // The draft's folder is gone by the time that anyone reads this.
+        let why = format!("{error:#}").replace(&format!("{}/", draft.parent().unwrap_or(scratch).display()), "");
+        anyhow!("what came from {url} is not kept: {why}")
     };
     Catalog::open_with_cache(&[draft.into()], scratch).map(drop).map_err(refusal)
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// Ends the file. Change it with the layout, or with what the readers make of a source.
-const FORMAT: &[u8; 8] = b"spindex2";
+const FORMAT: &[u8; 8] = b"spindex3";
 const FOOTER_BYTES: usize = 24;
 /// Lines sorted in memory at once, which bounds the memory that indexing takes.
 const RUN_LINES: usize = 1 << 18;

@@ -4,6 +4,7 @@ use super::index::Index;
 use super::tables::{self, Table};
 use super::{pickett, sqlite};
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -56,7 +57,8 @@ fn kind(path: &Path) -> Result<Kind> {
     }
     ensure!(meta.is_file(), "it is neither a file nor a folder");
     let mut head = Vec::new();
-    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    // Text in UTF-16 is decoded; other bytes pass as they are.
+    DecodeReaderBytes::new(File::open(path)?).take(HEAD_BYTES).read_to_end(&mut head)?;
     ensure!(!head.is_empty(), "it is empty");
     Ok(if head.starts_with(sqlite::MAGIC) || head.starts_with(sqlite::GZIP_MAGIC) {
         Kind::Database

@@ -12,10 +12,12 @@ pub const CDMS_NAME: &str = "partition_function.html";
 pub const JPL_NAME: &str = "catdir.cat";
 pub const NAMES: [&str; 2] = [CDMS_NAME, JPL_NAME];
 const JPL_TEMPS_K: [f64; 7] = [300.0, 225.0, 150.0, 75.0, 37.5, 18.75, 9.375];
+/// Far above that of any molecule.
+const MAX_LOG_Q: f64 = 15.0;
 const MAX_LINE_BYTES: usize = 1 << 14;
 
 static TEMPERATURE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i-u)lo?g ?\( ?Q ?\(([0-9.]+)").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"(?i-u)lo?g(?:10)? ?\( ?Q ?\(([0-9.]+)").expect("a valid pattern"));
 static STATE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(.+?)(?:, *| +|-)([0-9]?(?:v|nu)(?:[0-9=tb ].*)?)$").expect("a valid pattern"));
 
@@ -66,7 +68,7 @@ pub fn read(stream: impl Read) -> Result<Table> {
         table.insert(tag, row.unwrap_or_else(fault));
         Ok(())
     })?;
-    ensure!(!table.is_empty(), "it holds no row of a partition table");
+    ensure!(!table.is_empty(), "it holds no row of a partition table, with blanks or tabs between its cells");
     Ok(table)
 }
 
@@ -98,8 +100,10 @@ fn log_q(word: &str) -> Option<f64> {
 
 fn row(name: &str, origin: String, lines: usize, temps_k: &[f64], logs: &[f64]) -> Row {
     let points = || temps_k.iter().zip(logs).map(|(&temp_k, log)| (temp_k, 10f64.powf(*log)));
-    // Every Einstein A is proportional to Q at 300 K, so that one is not extrapolated.
-    let partition = if points().any(|(temp_k, q)| temp_k == 300.0 && q.is_finite()) {
+    let partition = if let Some(log) = logs.iter().find(|&&log| log > MAX_LOG_Q) {
+        Err(format!("its partition table has {log}, which cannot be a log Q: write log10 of each Q"))
+    } else if points().any(|(temp_k, q)| temp_k == 300.0 && q.is_finite()) {
+        // Every Einstein A is proportional to Q at 300 K, so that one is not extrapolated.
         Partition::new(points())
     } else {
         Err("its partition function is not given at 300 K".into())

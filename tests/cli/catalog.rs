@@ -60,11 +60,16 @@ fn laboratory_data_lies_on_top_of_a_database() {
     sandbox.write("q.txt", TABLE.replace("1.7370", "2.7370"));
     let all = [&both[..], &["--catalog", "q.txt"]].concat();
     assert_mentions(&sandbox.fails(&[&["catalog", "lines"], &all[..]].concat()), &["falls from"]);
+    sandbox.write("q.txt", TABLE.replace("2.0369 1.7370 1.4386", "108.87 54.58 27.45"));
+    assert_mentions(&sandbox.fails(&[&["catalog", "lines"], &all[..]].concat()), &["108.87", "log10"]);
     sandbox.write("q.txt", TABLE);
     let clean = lines(&sandbox, &all);
     assert_eq!(clean.iter().map(|row| &*row[1]).collect::<Vec<_>>(), ["CS;v=0;", "CO;v=0;"]);
     assert_eq!(clean[1][0], "115000.0000");
     sandbox.write("lab/mine.cat", format!("\u{feff}My fit\r\n\r\n{}\r\n# the end\r\n", ROWS.replace('\n', "\r\n")));
+    assert_eq!(lines(&sandbox, &all), clean);
+    let table = format!("\u{feff}{}", TABLE.replace("lg", "log10").replace(' ', "\t"));
+    sandbox.write("q.txt", table.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_eq!(lines(&sandbox, &all), clean);
 }
 

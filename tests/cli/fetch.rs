@@ -76,6 +76,7 @@ fn a_bad_download_never_replaces_a_good_one() {
         ((404, Vec::new(), 0), "404"),
         (whole("<html>Please log in</html>"), "not kept"),
         (whole(&database()[..5000]), "cut short"),
+        (whole(TABLE), "not kept: cdms.db.gz is a partition table"),
     ] {
         assert_mentions(&fetch(&sandbox, &[], vec![answer]).0.failed(), &[cause]);
     }
