@@ -76,7 +76,9 @@ impl FromStr for FluxUnit {
     fn from_str(text: &str) -> Result<Self, String> {
         // What follows in brackets names a temperature scale, as in `K (Ta*)`.
         let unit = squeezed(text.split('(').next().unwrap_or_default());
-        Ok(match unit.replace("bm", "beam").as_str() {
+        // Letter case is free, since FITS headers shout, but MJy is the megajansky.
+        let unit = if text.contains("MJy") { String::new() } else { unit.replace("bm", "beam") };
+        Ok(match unit.as_str() {
             "k" | "kelvin" | "ta" | "tmb" | "tr" | "tb" => Self::Kelvin,
             "mk" => Self::Millikelvin,
             "jy/beam" | "jybeam-1" | "beam-1jy" | "jybeam" | "jyperbeam" => Self::JyPerBeam,

@@ -82,20 +82,28 @@ fn phrases(text: &str) -> Vec<String> {
 /// The units of intensity, other than K, that a remark names without a number before them.
 pub(super) fn flux_unit_in(remark: &str) -> Option<String> {
     let words: Vec<&str> = words(remark).collect();
-    let is_unit = |word: &str| word.parse().is_ok_and(|unit: FluxUnit| unit != FluxUnit::Kelvin) || has_jansky(word);
+    let is_unit =
+        |word: &str| word.parse().is_ok_and(|unit: FluxUnit| unit != FluxUnit::Kelvin) || may_be_flux_unit(word);
     let follows_number = |at: usize| at > 0 && words[at - 1].parse::<f64>().is_ok();
     (0..words.len()).find(|&at| is_unit(words[at]) && !follows_number(at)).map(|at| words[at].into())
 }
 
-fn has_jansky(word: &str) -> bool {
-    word.contains("Jy") || word.to_lowercase().starts_with("jy")
+/// Whether a word is meant as a unit of intensity, even if as one that is not read. It must not pass for K.
+fn may_be_flux_unit(word: &str) -> bool {
+    word.contains("Jy") || word.to_lowercase().starts_with("jy") || ["uK", "µK", "μK", "microK"].contains(&word)
 }
 
-/// The name and the unit in a line such as `- {name: flux, unit: mK, datatype: float64}`.
-pub(super) fn astropy_column(line: &str) -> Option<(&str, &str)> {
-    let fields = line.trim().strip_prefix("- {name:")?.trim_end_matches('}');
-    let unit = fields.split(',').find_map(|field| field.trim().strip_prefix("unit:"));
-    Some((fields.split(',').next()?.trim(), unit.unwrap_or_default().trim()))
+/// The name and the unit of each column in astropy's YAML, which is `- {name: flux, unit: mK, ...}` or a key to a line.
+pub(super) fn astropy_columns<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    let column = |at: usize| {
+        let line: &'a str = lines[at].trim();
+        let fields = line.strip_prefix("- {name:").or(line.strip_prefix("- name:"))?;
+        let mut fields = fields.split(',').chain(lines.get(at + 1).copied()).map(|field| field.trim());
+        let name = fields.next()?;
+        let unit = fields.find_map(|field| field.strip_prefix("unit:")?.split([',', '}']).next());
+        Some((name.trim_end_matches('}'), unit.unwrap_or_default().trim()))
+    };
+    (0..lines.len()).filter_map(column).collect()
 }
 
 pub(super) fn is_unit(word: &str) -> bool {
@@ -114,7 +122,7 @@ impl Label {
         let unit = match bracket.filter(|inside| !inside.is_empty() && !is_among(inside, INTENSITY)) {
             Some(inside) => Some(inside.to_owned()),
             None => (phrases.iter().find(|phrase| is_unit(phrase) && phrase.parse::<FluxUnit>().is_ok()).cloned())
-                .or_else(|| words(text).find(|word| has_jansky(word)).map(String::from)),
+                .or_else(|| words(text).find(|word| may_be_flux_unit(word)).map(String::from)),
         };
         let has = |list| words(text).flat_map(|word| word.split('/').next()).any(|word| is_among(word, list));
         let is_flux = unit.as_ref().is_some_and(|unit| unit.parse::<FluxUnit>().is_ok());

@@ -85,8 +85,13 @@ impl std::fmt::Display for Beam {
 impl Beam {
     /// From `dish_m`, or from the one or two axes of `beam_arcsec`.
     pub fn from_settings(dish_m: Option<f64>, axes_arcsec: &[f64]) -> Option<Self> {
-        let gaussian =
-            || Some(Self::Gaussian { major_arcsec: *axes_arcsec.first()?, minor_arcsec: *axes_arcsec.last()? });
+        let gaussian = || match *axes_arcsec {
+            // A third number, in an HDF5 attribute, is the position angle.
+            [major_arcsec @ minor_arcsec] | [major_arcsec, minor_arcsec, ..] => {
+                Some(Self::Gaussian { major_arcsec, minor_arcsec })
+            }
+            [] => None,
+        };
         dish_m.map(|diameter_m| Self::Dish { diameter_m }).or_else(gaussian)
     }
 

@@ -256,6 +256,36 @@ fn janskys_become_kelvins_at_each_frequency() {
 }
 
 #[test]
+fn units_are_found_in_astropy_blocks_and_above_rows_with_an_empty_end() {
+    let yaml = "# %ECSV 1.0\n# datatype:\n# - name: frequency\n#   unit: GHz\n#   meta: !!omap\n#   - {a: 1}\n\
+                # - {name: flux,\n#   unit: mK, datatype: float64}\nfrequency flux\n";
+    for (header, separator, end) in [(yaml, " ", ""), ("freq (GHz),T (mK)\n", ",", ","), ("GHz;mK\n", ";", ";;")] {
+        let rows: String = (0..5).map(|at| format!("230.{at}{separator}500.0{end}\n")).collect();
+        let window = windows_of(&format!("{header}{rows}"), &options()).unwrap().remove(0);
+        assert_eq!((window.first_mhz, window.temp_k), (230_000.0, vec![0.5; 5]), "{header}");
+    }
+}
+
+#[test]
+fn hdf5_attributes_may_be_lists_or_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("pairs.h5");
+    let file = hdf5::File::create(&path).unwrap();
+    let pairs = ndarray::arr2(&[230.0, 230.1, 230.2, 230.3].map(|ghz| [ghz, 500.0]));
+    let dataset = file.new_dataset_builder().with_data(&pairs).create("spectrum").unwrap();
+    for (name, texts) in [("units", &["GHz", "mK"][..]), ("noise_k", &["0.1"])] {
+        let texts: Vec<hdf5::types::VarLenUnicode> = texts.iter().map(|text| text.parse().unwrap()).collect();
+        dataset.new_attr_builder().with_data(&texts).create(name).unwrap();
+    }
+    dataset.new_attr_builder().with_data(&[2.0, 1.0, 45.0]).create("beam_arcsec").unwrap();
+    drop(dataset);
+    file.close().unwrap();
+    let window = load_bytes(&std::fs::read(path).unwrap(), Spectrum::default()).unwrap().remove(0);
+    assert_eq!((window.first_mhz, window.temp_k[0], window.noise_k), (230_000.0, 0.5, Some(0.1)));
+    assert_eq!(window.beam, Beam::Gaussian { major_arcsec: 2.0, minor_arcsec: 1.0 });
+}
+
+#[test]
 fn a_sloping_continuum_is_found_under_lines() {
     let lines = sky_k(4000, 2);
     let raised: Vec<f32> = lines.iter().enumerate().map(|(at, temp)| temp + 2.0 + at as f32 / 2000.0).collect();
@@ -290,6 +320,8 @@ fn what_is_ambiguous_names_its_cause() {
         (format!("velocity (km/s), T (K)\n{}", rows(|at| format!("{at}, 0.1"))), "rest_mhz"),
         (format!("# all in Jy/beam\n{clean}"), "mentions Jy/beam"),
         (format!("freq (MHz)  flux (Jy / pixel)\n{clean}"), "Jy / pixel"),
+        (format!("freq (MHz)  I (MJy/beam)\n{clean}"), "MJy/beam"),
+        (format!("freq_MHz T_uK\n{clean}"), "uK"),
         (format!("MHz Jy\n{clean}"), "solid_angle_arcsec2"),
         (format!("{clean}100010 O.5\n"), "line 21"),
         (format!("100000.5 O.5\n{clean}"), "line 1 "),

@@ -2,17 +2,18 @@
 
 use super::{FORMAT, FORMAT_VERSION, without_locks};
 use crate::settings::Spectrum;
-use crate::survey::labels::{Label, astropy_column, axis_among, intensities_among};
+use crate::survey::labels::{Label, astropy_columns, axis_among, intensities_among};
 use crate::survey::trace::{Trace, Unit, ensure_channels};
 use crate::survey::{Beam, Frame};
 use anyhow::{Context, Result, bail, ensure};
 use hdf5::types::{CompoundField, CompoundType, FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
-use hdf5::{Dataset, Datatype, Group, H5Type, Location};
+use hdf5::{Attribute, Dataset, Datatype, Group, H5Type, Location};
 use std::path::Path;
 
 /// Both also stop a walk through links that form a loop.
 const MAX_DEPTH: usize = 16;
 const MAX_MEMBERS: usize = 100_000;
+const MAX_ATTRIBUTE_LEN: usize = 16;
 
 fn open(path: &Path) -> Result<hdf5::File> {
     without_locks().open(path).context("it is damaged or cut short, or needs a newer HDF5 library")
@@ -50,20 +51,28 @@ pub(in crate::survey) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Tra
     Ok(traces)
 }
 
+/// The numbers in an attribute, even if they were written as text.
 fn numbers(place: &Location, name: &str) -> Option<Vec<f64>> {
-    place.attr(name).ok().filter(|attr| attr.size() <= 16)?.read_raw().ok()
+    let attr = place.attr(name).ok().filter(|attr| attr.size() <= MAX_ATTRIBUTE_LEN)?;
+    attr.read_raw().ok().or_else(|| texts(place, name)?.iter().map(|text| text.trim().parse().ok()).collect())
 }
 
 fn text(place: &Location, name: &str) -> Option<String> {
-    let attr = place.attr(name).ok().filter(|attr| attr.size() == 1)?;
-    let bytes = match attr.dtype().ok()?.to_descriptor().ok()? {
-        TypeDescriptor::VarLenUnicode => attr.read_raw::<VarLenUnicode>().ok()?[0].as_bytes().to_vec(),
-        TypeDescriptor::VarLenAscii => attr.read_raw::<VarLenAscii>().ok()?[0].as_bytes().to_vec(),
-        TypeDescriptor::FixedAscii(_) => attr.read_raw::<FixedAscii<256>>().ok()?[0].as_bytes().to_vec(),
-        TypeDescriptor::FixedUnicode(_) => attr.read_raw::<FixedUnicode<256>>().ok()?[0].as_bytes().to_vec(),
-        _ => return None,
-    };
-    Some(String::from_utf8_lossy(&bytes).into())
+    texts(place, name).filter(|texts| texts.len() == 1)?.pop()
+}
+
+fn texts(place: &Location, name: &str) -> Option<Vec<String>> {
+    fn read<T: H5Type>(attr: &Attribute, bytes: fn(&T) -> &[u8]) -> Option<Vec<String>> {
+        Some(attr.read_raw().ok()?.iter().map(|text| String::from_utf8_lossy(bytes(text)).into()).collect())
+    }
+    let attr = place.attr(name).ok().filter(|attr| attr.size() <= MAX_ATTRIBUTE_LEN)?;
+    match attr.dtype().ok()?.to_descriptor().ok()? {
+        TypeDescriptor::VarLenUnicode => read(&attr, VarLenUnicode::as_bytes),
+        TypeDescriptor::VarLenAscii => read(&attr, VarLenAscii::as_bytes),
+        TypeDescriptor::FixedAscii(_) => read(&attr, FixedAscii::<256>::as_bytes),
+        TypeDescriptor::FixedUnicode(_) => read(&attr, FixedUnicode::<256>::as_bytes),
+        _ => None,
+    }
 }
 
 /// A list of numbers somewhere in a dataset.
@@ -87,7 +96,12 @@ enum Place {
 impl Column {
     fn label(&self) -> Label {
         let keys = ["unit", "units", "Unit", "Units", "UNIT", "BUNIT", "bunit"];
-        let own = keys.iter().find_map(|key| text(&self.dataset, key)).filter(|_| matches!(self.place, Place::Whole));
+        let own = keys.iter().find_map(|key| match (&self.place, texts(&self.dataset, key)?.as_slice()) {
+            (Place::Whole, [unit])
+            | (Place::Strided { start: 0, .. }, [unit, _])
+            | (Place::Strided { .. }, [_, unit]) => Some(unit.clone()),
+            _ => None,
+        });
         let beside = || ["unit", "units"].iter().find_map(|key| text(&self.dataset, &format!("{}_{key}", self.name)));
         Label::with_unit(&self.name, own.or_else(beside).or_else(|| self.astropy_unit()).as_deref())
     }
@@ -96,10 +110,9 @@ impl Column {
     fn astropy_unit(&self) -> Option<String> {
         let yaml = self.dataset.file().ok()?.dataset(&format!("{}.__table_column_meta__", self.dataset.name())).ok()?;
         let lines = (yaml.size() <= MAX_MEMBERS).then(|| yaml.read_raw::<FixedAscii<256>>())?.ok()?;
-        lines.iter().find_map(|line| {
-            let line = String::from_utf8_lossy(line.as_bytes());
-            astropy_column(&line).filter(|(name, _)| *name == self.name).map(|(_, unit)| unit.to_owned())
-        })
+        let lines: Vec<_> = lines.iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
+        let columns = astropy_columns(&lines.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        columns.into_iter().find(|(name, _)| *name == self.name).map(|(_, unit)| unit.to_owned())
     }
 
     fn read(&self) -> Result<Vec<f64>> {

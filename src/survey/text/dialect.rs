@@ -32,6 +32,12 @@ impl Dialect {
         all.min_by_key(faults).unwrap_or(Self { separator: None, decimal_comma: false })
     }
 
+    pub fn cells(self, line: &str) -> Vec<&str> {
+        let mut cells = Vec::new();
+        self.split(line, &mut cells);
+        cells
+    }
+
     /// Splits a line into trimmed cells, up to a `#` or `!` that starts a remark.
     pub fn split<'a>(self, line: &'a str, cells: &mut Vec<&'a str>) {
         cells.clear();

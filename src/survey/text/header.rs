@@ -1,27 +1,26 @@
 //! The columns' labels, from the lines above the numbers.
 
 use super::dialect::Dialect;
-use crate::survey::labels::{Label, astropy_column, is_unit};
+use crate::survey::labels::{Label, astropy_columns, is_unit};
+use std::ops::RangeInclusive;
 
-/// One label for each column. Those that no line names are blank.
-pub fn labels(preamble: &[&str], dialect: Dialect, columns: usize) -> Vec<Label> {
+/// One label for each column, of which the first `filled` are not empty throughout. Those that no line names are blank.
+pub fn labels(preamble: &[&str], dialect: Dialect, filled: usize, columns: usize) -> Vec<Label> {
     let mut texts = vec![String::new(); columns];
-    let lines = preamble.iter().map(|line| line.trim_start_matches(['#', '!', '%', '\\', ' ']));
-    let mut described = 0;
-    for line in lines.clone() {
-        // CARTA and the CASA viewer.
+    let lines: Vec<&str> = preamble.iter().map(|line| line.trim_start_matches(['#', '!', '%', '\\', ' '])).collect();
+    // Astropy's ECSV.
+    for (text, (name, unit)) in texts.iter_mut().zip(astropy_columns(&lines)) {
+        *text = format!("{name} [{unit}]");
+    }
+    // CARTA and the CASA viewer.
+    for line in &lines {
         for (text, key) in texts.iter_mut().zip(["xLabel:", "yLabel:"]) {
             text.extend(line.strip_prefix(key).filter(|_| text.is_empty()));
-        }
-        // Astropy's ECSV.
-        if let (Some((name, unit)), Some(text)) = (astropy_column(line), texts.get_mut(described)) {
-            *text = format!("{name} [{unit}]");
-            described += 1;
         }
     }
     if texts.iter().all(String::is_empty) {
         // A row of names, and perhaps one of units below it.
-        let rows = lines.rev().take(20).map(|line| names(line, dialect, columns));
+        let rows = lines.iter().rev().take(20).map(|line| names(line, dialect, filled..=columns));
         for row in rows.skip_while(Option::is_none).take(2).flatten() {
             texts.iter_mut().zip(row).for_each(|(text, name)| *text = format!("{name} {text}"));
         }
@@ -30,14 +29,10 @@ pub fn labels(preamble: &[&str], dialect: Dialect, columns: usize) -> Vec<Label>
 }
 
 /// A name for each column, if the line is a header: it has as many, and one is that of an axis.
-fn names(line: &str, dialect: Dialect, columns: usize) -> Option<Vec<String>> {
+fn names(line: &str, dialect: Dialect, columns: RangeInclusive<usize>) -> Option<Vec<String>> {
     let line = line.get(..line.len().min(1 << 16))?;
     let line = line.split_once(':').filter(|(key, _)| is_lead_in(key)).map_or(line, |(_, rest)| rest);
-    let by = |separator| {
-        let mut cells = Vec::new();
-        Dialect { separator, ..dialect }.split(line, &mut cells);
-        cells.into_iter().map(String::from).collect::<Vec<_>>()
-    };
+    let by = |separator| Dialect { separator, ..dialect }.cells(line).into_iter().map(String::from).collect::<Vec<_>>();
     let filled = |cells: Vec<String>| cells.into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>();
     let wide_gaps = filled(line.split("  ").map(|cell| cell.trim().to_owned()).collect());
     let by_marks = [b'\t', b',', b';', b'|'].map(|mark| filled(by(Some(mark))));
@@ -45,7 +40,7 @@ fn names(line: &str, dialect: Dialect, columns: usize) -> Option<Vec<String>> {
     let is_header = |cells: &Vec<String>| {
         let has_number = cells.iter().any(|cell| cell.parse::<f64>().is_ok());
         let axes = cells.iter().filter(|cell| Label::parse(cell).is_axis()).count();
-        cells.len() == columns && !has_number && (1..columns).contains(&axes)
+        columns.contains(&cells.len()) && !has_number && (1..cells.len()).contains(&axes)
     };
     let by_words = [ending_in_units(&by(None)), by(None)];
     own.into_iter().chain(by_marks).chain([wide_gaps]).chain(by_words).find(is_header)

@@ -110,11 +110,7 @@ impl<'a> Layout<'a> {
         let likely: Vec<&str> = head().filter(is_likely).take(10 * SAMPLE_ROWS).collect();
         let sample = &likely[likely.len().saturating_sub(SAMPLE_ROWS)..];
         let dialect = Dialect::of(sample);
-        let row_of = |line: &str| {
-            let mut cells = Vec::new();
-            dialect.split(line, &mut cells);
-            cells.iter().map(|cell| dialect.number(cell)).collect::<Vec<_>>()
-        };
+        let row_of = |line: &str| dialect.cells(line).iter().map(|cell| dialect.number(cell)).collect::<Vec<_>>();
         let mut rows: Vec<_> = sample.iter().map(|line| row_of(line)).collect();
         rows.retain(|row| row.iter().flatten().count() >= 2);
         ensure!(
@@ -131,8 +127,7 @@ impl<'a> Layout<'a> {
             "commas seem to mark both its decimals and its columns: save it with semicolons or with decimal points"
         );
         let is_data = |line: &str| {
-            let mut cells = Vec::new();
-            dialect.split(line, &mut cells);
+            let cells = dialect.cells(line);
             let is_number = |index: usize| cells.get(index).is_some_and(|cell| dialect.number(cell).is_some());
             let is_blank = |index: usize| cells.get(index).is_some_and(|cell| is_no_value(cell));
             let is_whole = numeric.iter().all(|&index| is_number(index) || is_blank(index));
@@ -150,7 +145,11 @@ impl<'a> Layout<'a> {
                 && row.iter().flatten().any(|n| n.fract() != 0.0)
         };
         while preamble.pop_if(is_spoilt).is_some() {}
-        let labels = header::labels(&preamble, dialect, width);
+        // Rows may end in separators that the header lacks.
+        let cells_in =
+            |line: &&str| dialect.cells(line).iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let filled = sample.iter().filter(|line| is_data(line)).map(cells_in).max().unwrap_or(width).min(width);
+        let labels = header::labels(&preamble, dialect, filled, width);
         let (chosen, note) = match options.columns {
             Some(given) => {
                 ensure!(given.iter().all(|n| (1..=width).contains(n)), "columns = {given:?}, but it has only {width}");
