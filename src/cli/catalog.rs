@@ -91,7 +91,7 @@ fn download(tags: &[u32], url: Option<&str>, out: &mut impl Write) -> Result<()>
 fn list(search: &Search, out: &mut impl Write) -> Result<()> {
     let catalog = Catalog::open(&search.catalog)?;
     let mut records: Vec<Record> = catalog.records_in(&search.selection(), search.range)?;
-    ensure!(!records.is_empty(), "no such entry has a line in that range");
+    ensure!(!records.is_empty(), "no entry meets these conditions (frequencies with no unit are in MHz)");
     records.sort_by(|a, b| a.name.cmp(&b.name));
     let width = records.iter().map(|record| record.name.chars().count()).fold(5, usize::max);
     writeln!(out, "{:width$} {:>8} {:>13} {:>13}  origin", "entry", "lines", "from_mhz", "to_mhz")?;
@@ -140,6 +140,9 @@ pub fn frequency_mhz(text: &str) -> Result<f64, String> {
 pub fn range_mhz(text: &str) -> Result<[f64; 2], String> {
     let (low, high) = text.split_once([',', ':']).ok_or("give two frequencies with a comma between them")?;
     let ends = [in_unit(low, unit_of(low).or(unit_of(high)))?, frequency_mhz(high)?];
+    if ends[0] > ends[1] && unit_of(low).is_some() && unit_of(high).is_none() {
+        return Err(format!("{high} has no unit, so it is in MHz and below {low}: give it its unit"));
+    }
     Ok([ends[0].min(ends[1]), ends[0].max(ends[1])])
 }
 

@@ -142,6 +142,11 @@ fn from_catalogue(args: &Args) -> Result<()> {
         lines.extend(entry.lines.iter().map(|line| (odds * line_opacity(entry, line, &gas), &entry.name, line)));
     }
     lines.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let series = recombination::series(&range_mhz);
+    ensure!(
+        !lines.is_empty() || !series.is_empty(),
+        "the catalogue has no line there: --within-kms widens the search, and a frequency with no unit is in MHz"
+    );
     println!(
         "There is no run to weigh them against, so these are the lines within {reach_kms} km/s of {} MHz at rest, the likeliest first.",
         args.freq_mhz
@@ -155,12 +160,8 @@ fn from_catalogue(args: &Args) -> Result<()> {
             offset_kms(rest_mhz)
         );
     }
-    for line in recombination::series(&range_mhz).iter().flat_map(|(entry, _)| &entry.lines) {
-        println!("Also the recombination line {}, at {:+.1} km/s", line.label, offset_kms(line.rest_mhz));
+    for line in series.iter().flat_map(|(entry, _)| &entry.lines) {
+        println!("The recombination line {}, at {:+.1} km/s", line.label, offset_kms(line.rest_mhz));
     }
-    ensure!(
-        !lines.is_empty(),
-        "the catalogue has no line there: --within-kms widens the search, and a frequency with no unit is in MHz"
-    );
     Ok(())
 }

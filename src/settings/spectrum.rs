@@ -29,7 +29,7 @@ pub struct Spectrum {
     #[arg(long, value_name = "MHZ", help_heading = HEADING)]
     pub rest_mhz: Option<f64>,
     /// The definition of a velocity axis
-    #[arg(long, help_heading = HEADING)]
+    #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub doppler: Option<Doppler>,
     /// The solid angle that a flux in Jy was summed over
     #[arg(long, value_name = "ARCSEC2", help_heading = HEADING)]
@@ -56,7 +56,7 @@ pub struct Spectrum {
     /// Channels to drop at each end [default: those that are plainly bad]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub trim_channels: Option<usize>,
-    /// The columns of a text file that hold the axis and the intensity, from 1
+    /// The columns of a text file or a FITS table that hold the axis and the intensity, from 1
     #[arg(long, value_name = "X,Y", value_parser = pair::<usize>, help_heading = HEADING)]
     pub columns: Option<[usize; 2]>,
     /// The rows of an SDFITS table to use, from 1; those on one axis are averaged [default: all]
@@ -90,6 +90,7 @@ impl Spectrum {
     pub fn overridden_by(self, flags: &Self) -> Self {
         let flags = flags.clone();
         let has_beam = flags.dish_m.is_some() || !flags.beam_arcsec.is_empty();
+        let has_continuum = flags.continuum_k.is_some() || flags.continuum_file.is_some();
         Self {
             file: self.file,
             dish_m: if has_beam { flags.dish_m } else { self.dish_m },
@@ -101,9 +102,9 @@ impl Spectrum {
             solid_angle_arcsec2: flags.solid_angle_arcsec2.or(self.solid_angle_arcsec2),
             beam_efficiency: flags.beam_efficiency.or(self.beam_efficiency),
             noise_k: flags.noise_k.or(self.noise_k),
-            continuum_k: flags.continuum_k.or(self.continuum_k),
+            continuum_k: if has_continuum { flags.continuum_k } else { self.continuum_k },
             subtract_continuum: flags.subtract_continuum.or(self.subtract_continuum),
-            continuum_file: flags.continuum_file.or(self.continuum_file),
+            continuum_file: if has_continuum { flags.continuum_file } else { self.continuum_file },
             mask_mhz: [self.mask_mhz, flags.mask_mhz].concat(),
             trim_channels: flags.trim_channels.or(self.trim_channels),
             columns: flags.columns.or(self.columns),

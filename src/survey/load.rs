@@ -19,6 +19,14 @@ pub fn load(settings: &Settings) -> Result<Survey> {
         windows.extend(read.with_context(|| format!("cannot read {}", spectrum.file.display()))?);
         notes.add(&name_of(&spectrum.file), said);
     }
+    for spectrum in &settings.spectra {
+        let is_missed = |[low, high]: &&[f64; 2]| {
+            windows.iter().map(Window::range_mhz).all(|[first, last]| *high < first || last < *low)
+        };
+        let missed = spectrum.mask_mhz.iter().filter(is_missed);
+        notes
+            .add(&name_of(&spectrum.file), missed.map(|range| format!("mask_mhz = {range:?} is outside every window")));
+    }
     let shares = overlap::share_out(&windows);
     let mut kept = vec![0; windows.len()];
     shares.iter().for_each(|(index, channels)| kept[*index] += live(&windows[*index].temp_k[channels.clone()]));

@@ -52,6 +52,15 @@ fn names_resolve_as_people_type_them() {
 }
 
 #[test]
+fn frequencies_are_not_misread_and_a_recombination_line_is_an_answer() {
+    let sandbox = Sandbox::with_example();
+    let half_stated = ["catalog", "lines", "--range", "230GHz,231", "--catalog", EXAMPLE];
+    assert_mentions(&sandbox.fails(&half_stated), &["231 has no unit"]);
+    assert_mentions(&sandbox.ok(&["what", "92034.4", "--catalog", EXAMPLE]).stdout, &["H41α"]);
+    assert_mentions(&sandbox.fails(&["what", "230.538", "--catalog", EXAMPLE]), &["no line there", "MHz"]);
+}
+
+#[test]
 fn laboratory_data_lies_on_top_of_a_database() {
     let sandbox = Sandbox::with_example();
     sandbox.write("lab/mine.cat", ROWS);

@@ -132,6 +132,18 @@ fn a_beam_efficiency_scales_the_noise_and_continuum_that_a_file_states() {
 }
 
 #[test]
+fn flags_override_the_file_and_an_idle_mask_is_noted() {
+    let sandbox = Sandbox::new();
+    write_fits(&sandbox, "a.fits", &drawn_window(), &[]);
+    sandbox.write("survey.toml", "[[spectrum]]\nfile = 'a.fits'\ndish_m = 30\ncontinuum_file = 'a.fits'");
+    let flags =
+        ["--continuum-k", "2", "--doppler", "Radio", "--mask-mhz", "110.1,110.2", "--mask-mhz", "110100,110200"];
+    let read = sandbox.ok(&[&["import", "--dry-run"][..], &flags].concat()).stdout;
+    assert_mentions(&read, &["continuum 2.000 K", "[110.1, 110.2] is outside"]);
+    assert_eq!(read.matches("is outside").count(), 1, "{read}");
+}
+
+#[test]
 fn init_writes_a_survey_that_runs_or_says_what_to_add() {
     let sandbox = Sandbox::with_example();
     sandbox.write("data/a \"b\".dat", rows(&drawn_window(), |mhz, temp| format!("{} {temp}", mhz / 1e3)).concat());
