@@ -1,6 +1,6 @@
 //! `spectuner-mpi export`.
 
-use super::catalog::{frequency_mhz, range_mhz};
+use super::frequency::{frequency_mhz, range_mhz};
 use crate::catalog::Names;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::report::dossier::Dossiers;

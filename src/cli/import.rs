@@ -1,6 +1,7 @@
 //! `spectuner-mpi import`: any spectra, to one HDF5 file in MHz and K.
 
-use super::inputs::{InputArgs, describe_survey, ensure_replaceable};
+use super::describe::describe_survey;
+use super::inputs::{InputArgs, ensure_replaceable};
 use crate::settings::Spectrum;
 use crate::store;
 use crate::survey::{self, Frame};

@@ -1,6 +1,7 @@
 //! `spectuner-mpi init`: a commented survey file, with what the spectra themselves say.
 
-use super::inputs::{InputArgs, absolute, describe_survey, ensure_replaceable, is_survey_file};
+use super::describe::describe_survey;
+use super::inputs::{InputArgs, absolute, ensure_replaceable, is_survey_file};
 use crate::settings::{Selection, Settings, Spectrum};
 use crate::{store, survey};
 use anyhow::{Result, ensure};

@@ -1,6 +1,7 @@
 //! `spectuner-mpi map`: a fit in every pixel of a cube.
 
-use super::inputs::{InputArgs, describe, describe_window};
+use super::describe::{describe, describe_window};
+use super::inputs::InputArgs;
 use super::job::{JobArgs, fingerprint};
 use crate::catalog::Catalog;
 use crate::fit::Executor;

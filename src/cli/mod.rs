@@ -1,9 +1,11 @@
 //! What people type.
 
 mod catalog;
+mod describe;
 mod evaluate;
 mod example;
 mod export;
+mod frequency;
 mod import;
 mod init;
 pub mod inputs;

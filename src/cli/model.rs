@@ -1,6 +1,6 @@
 //! `spectuner-mpi model`.
 
-use super::catalog::{frequency_mhz, range_mhz};
+use super::frequency::{frequency_mhz, range_mhz};
 use super::inputs::{InputArgs, ensure_replaceable};
 use crate::catalog::{Catalog, Entry};
 use crate::identify::rest_ranges_mhz;

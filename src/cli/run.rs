@@ -1,6 +1,7 @@
 //! `spectuner-mpi run`: from survey files to results folders.
 
-use super::inputs::{InputArgs, describe};
+use super::describe::describe;
+use super::inputs::InputArgs;
 use super::job::{JobArgs, RESULT_FILES, fingerprint, write_results};
 use crate::cluster::{self, Cluster, Fingerprint, Interrupted, catching, progress};
 use crate::pipeline::Inputs;

@@ -1,6 +1,6 @@
 //! `spectuner-mpi what`.
 
-use super::catalog::frequency_mhz;
+use super::frequency::frequency_mhz;
 use crate::catalog::{Catalog, Entry, chemistry, recombination};
 use crate::measure::carriers::{self, Inquiry, Suspect};
 use crate::measure::census::{self, Showing};

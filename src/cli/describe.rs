@@ -1,0 +1,51 @@
+//! What was read and what a run would do, in words.
+
+use crate::catalog::Entry;
+use crate::settings::{Loss, Method, Settings};
+use crate::survey::{Survey, Window};
+use std::collections::BTreeSet;
+
+/// What a run would do, for `--dry-run`.
+pub fn describe(settings: &Settings, survey: &Survey, entries: &[Entry]) -> String {
+    let molecules: Vec<_> = entries.iter().filter(|entry| entry.is_molecule()).collect();
+    let formulas: BTreeSet<_> = molecules.iter().map(|entry| entry.formula()).collect();
+    let lines: usize = molecules.iter().map(|entry| entry.lines.len()).sum();
+    let catalogs: Vec<_> = settings.catalog.iter().map(|path| path.display().to_string()).collect();
+    let given = |value: Option<f64>| value.map_or("found from the data".into(), |value| format!("{value} km/s"));
+    let method = match (settings.method, settings.loss) {
+        (Method::Joint, _) => "joint",
+        (Method::Paper, Loss::Peaks) => "paper, with the peak-matching loss",
+        (Method::Paper, Loss::Chi2) => "paper, with the chi-square loss",
+    };
+    let rows = [
+        ("Method", method.to_owned()),
+        ("Seed", settings.seed.to_string()),
+        ("v_LSR", given(settings.v_lsr_kms)),
+        ("Line width", given(settings.fwhm_kms)),
+        ("Binning", settings.bin.map_or("from the line width".into(), |bin| format!("by {bin}"))),
+        ("Catalogue", if catalogs.is_empty() { "the cached one".into() } else { catalogs.join(", ") }),
+        ("In the band", format!("{lines} lines of {} entries, in {} formulas", molecules.len(), formulas.len())),
+        ("Species", formulas.into_iter().collect::<Vec<_>>().join(" ")),
+    ];
+    describe_survey(survey) + "\n" + &rows.map(|(key, value)| format!("{key:<12} {value}\n")).concat()
+}
+
+/// A line for each window, then the readers' notes.
+pub fn describe_survey(survey: &Survey) -> String {
+    let windows = survey.windows.iter().map(|window| format!("{}: {}\n", window.name, describe_window(window)));
+    windows.chain(survey.notes.iter().map(|note| format!("Note: {note}\n"))).collect()
+}
+
+pub fn describe_window(window: &Window) -> String {
+    let (channels, blank) = (window.temp_k.len(), window.temp_k.iter().filter(|temp| temp.is_nan()).count());
+    let (first, last) = (window.first_mhz, window.freq_mhz(channels as f64 - 1.0));
+    let peak_k = window.temp_k.iter().copied().fold(f32::NAN, f32::max);
+    let mut parts =
+        vec![format!("{first:.4} to {last:.4} MHz"), format!("{channels} channels of {:.6} MHz", window.step_mhz)];
+    parts.extend((blank > 0).then(|| format!("{blank} blank")));
+    parts.push(window.beam.to_string());
+    parts.push(format!("peak {peak_k:.3} K"));
+    parts.extend(window.noise_k.map(|noise_k| format!("noise {noise_k} K")));
+    parts.extend((window.continuum_k != 0.0).then(|| format!("continuum {:.3} K", window.continuum_k)));
+    parts.join(", ")
+}
