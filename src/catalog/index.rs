@@ -6,7 +6,7 @@ use super::{Line, Partition};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -244,12 +244,8 @@ fn wait_out_clock_tick(sources: &[PathBuf]) -> Result<()> {
 
 fn digest(sources: &[PathBuf]) -> Result<u64> {
     let mut hash = Xxh3::new();
-    let mut buffer = vec![0; 1 << 16];
     for source in sources {
-        let mut file = File::open(source)?;
-        while let count @ 1.. = std::io::Read::read(&mut file, &mut buffer)? {
-            hash.update(&buffer[..count]);
-        }
+        io::copy(&mut BufReader::with_capacity(1 << 16, File::open(source)?), &mut hash)?;
     }
     Ok(hash.digest())
 }
