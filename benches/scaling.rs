@@ -12,6 +12,7 @@ use support::common::{BINARY, Sandbox, shared};
 use support::{Cost, projection};
 
 const MANY_RANKS: usize = 64;
+const ROUNDS: usize = 9;
 
 fn main() {
     match (support::arguments().first(), shared("surveys/sgrb2n-iram/survey.toml")) {
@@ -31,37 +32,43 @@ fn measure(survey: &str) {
     };
     sandbox.ok(&blind(survey, &["--dry-run"]));
 
-    println!("sgrb2n-iram, blind: the best of 3");
-    let [one, threads, ranks, saving] = Cost::best_of(
-        3,
+    println!("sgrb2n-iram, blind: the best of {ROUNDS}");
+    let [one, threads, ranks, apart, saving, launch] = Cost::best_of(
+        ROUNDS,
         [
-            one_core(blind(survey, &["--out", "small", "--trace"])),
+            one_core(blind(survey, &[])),
             sandbox.command(&blind(survey, &["--threads", "2"])),
+            sandbox.mpirun(2, &blind(survey, &[])),
             sandbox.mpirun(2, &blind(survey, &["--threads", "1"])),
-            one_core(blind(survey, &["--checkpoint-s", "1"])),
+            one_core(blind(survey, &["--checkpoint-s", "0.5"])),
+            sandbox.mpirun(2, &["--version"]),
         ],
     );
     print_costs(&[
         ("1 core", one),
         ("2 threads", threads),
         ("2 ranks", ranks),
-        ("1 core, saving every second", saving),
+        ("2 ranks kept apart", apart),
+        ("1 core, saving every 0.5 s", saving),
     ]);
-    println!("Saving every second costs {:+.1} %\n", 100.0 * (saving.wall_s / one.wall_s - 1.0));
+    println!("Saving every 0.5 s costs {:+.1} %", 100.0 * (saving.wall_s / one.wall_s - 1.0));
+    println!("mpirun takes {:.3} s to start 2 ranks that do nothing\n", launch.wall_s);
+    Cost::of(&mut one_core(blind(survey, &["--out", "small", "--trace"])));
     print_projection(&read_trace(&sandbox.path("small/trace.json")));
 
     simulate(&sandbox, "tenth", 0.1);
     simulate(&sandbox, "large", 1.0);
-    let [large_one, large_two, tenth] = Cost::best_of(
+    let [large_one, large_two, large_apart, tenth] = Cost::best_of(
         1,
         [
             one_core(blind("large.toml", &["--out", "large", "--trace"])),
+            sandbox.mpirun(2, &blind("large.toml", &[])),
             sandbox.mpirun(2, &blind("large.toml", &["--threads", "1"])),
             one_core(blind("tenth.toml", &["--out", "tenth"])),
         ],
     );
     println!("\nThe same source simulated from 80 to 375 GHz, blind");
-    print_costs(&[("1 core", large_one), ("2 ranks", large_two)]);
+    print_costs(&[("1 core", large_one), ("2 ranks", large_two), ("2 ranks kept apart", large_apart)]);
     println!("\n{:28} {:>9} {:>15} {:>10} {:>8}", "Size", "channels", "catalogue lines", "lines seen", "CPU s");
     let sizes =
         [("sgrb2n-iram", "small", one), ("a tenth of each window", "tenth", tenth), ("all", "large", large_one)];
@@ -72,8 +79,11 @@ fn measure(survey: &str) {
     println!();
     let trace = read_trace(&sandbox.path("large/trace.json"));
     print_projection(&trace);
-    let error = projection::seconds(&trace, 2) / large_two.wall_s - 1.0;
-    println!("The projection for 2 ranks is {:+.1} % off the measured time", 100.0 * error);
+    let [pooled, apart] = [(projection::pooled_s(&trace, 2), large_two), (projection::apart_s(&trace, 2), large_apart)]
+        .map(|(projected_s, measured)| 100.0 * (projected_s / measured.wall_s - 1.0));
+    println!(
+        "The projection for 2 ranks is {pooled:+.1} % off the measured time, and {apart:+.1} % when they are kept apart"
+    );
 }
 
 /// The model that was found in `small`, on a share of each of ten windows that together have ten times its channels.
@@ -113,14 +123,18 @@ fn print_costs(costs: &[(&str, Cost)]) {
 
 fn print_projection(trace: &Trace) {
     let last = format!("projected s on {MANY_RANKS}");
-    println!("{:48} {:>6} {:>8} {:>9} {:>9}  {last}", "Phase", "tasks", "task s", "longest s", "serial s");
-    for phase in projection::phases(trace, MANY_RANKS) {
-        let projection::Phase { name, tasks, task_s, longest_task_s, serial_s, projected_s } = phase;
-        println!("{name:48.48} {tasks:6} {task_s:8.2} {longest_task_s:9.3} {serial_s:9.3} {projected_s:9.3}");
+    println!("{:48} {:>6} {:>8} {:>8}  {last}", "Phase", "tasks", "work s", "span s");
+    for phase in projection::phases(trace) {
+        let projection::Phase { name, tasks, work_s, span_s } = &phase;
+        println!("{name:48.48} {tasks:6} {work_s:8.2} {span_s:8.3} {:9.3}", phase.seconds(MANY_RANKS));
     }
-    println!("\nA projection, not a measurement:\n{:>5} {:>8} {:>9}", "ranks", "s", "speed-up");
+    println!("\nA projection, not a measurement:");
+    println!("{:>5} {:>14} {:>9} {:>14} {:>9}", "ranks", "on one node, s", "speed-up", "kept apart, s", "speed-up");
     for ranks in [1, 2, 4, 8, 16, 32, MANY_RANKS, 256] {
-        let seconds = projection::seconds(trace, ranks);
-        println!("{ranks:5} {seconds:8.2} {:9.1}", projection::seconds(trace, 1) / seconds);
+        print!("{ranks:5}");
+        for seconds in [projection::pooled_s, projection::apart_s] {
+            print!(" {:14.2} {:9.1}", seconds(trace, ranks), seconds(trace, 1) / seconds(trace, ranks));
+        }
+        println!();
     }
 }

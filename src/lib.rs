@@ -21,6 +21,8 @@ pub mod simd;
 
 pub mod cores;
 
+mod floats;
+
 pub mod settings;
 
 pub mod survey;

@@ -18,6 +18,11 @@ pub struct Expectation {
 impl Expectation {
     pub const MAIN: Self = Self { ratio: 1.0, scatter_dex: 0.0, probability: 1.0 };
 
+    /// Whether it is that ground state itself.
+    pub fn is_main(&self) -> bool {
+        *self == Self::MAIN
+    }
+
     /// Lower for an entry that is a better measure of its family: a ground state, then an abundant isotopologue.
     pub fn rank(&self) -> f64 {
         self.scatter_dex - 0.1 * self.ratio.log10()

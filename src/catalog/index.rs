@@ -3,6 +3,7 @@
 //! The file holds the blocks, then the [`Contents`], then a footer that says where those start.
 
 use super::{Line, Partition};
+use crate::cores;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
@@ -122,24 +123,27 @@ impl Index {
     /// For each record, its lines in the ranges in ascending order of frequency; none unless it is wanted.
     pub fn lines(&self, ranges_mhz: &[[f64; 2]], wanted: &[bool]) -> Result<Vec<Vec<Line>>> {
         let touches = |low: f64, high: f64| ranges_mhz.iter().any(|range| range[0] <= high && low <= range[1]);
-        let mut lines = vec![Vec::new(); wanted.len()];
-        let mut bytes = Vec::new();
-        let blocks = if wanted.contains(&true) { &self.contents.blocks[..] } else { &[] };
-        for block in blocks.iter().filter(|block| touches(block.range_mhz[0], block.range_mhz[1])) {
-            bytes.resize(block.bytes, 0);
+        let read = |block: &Block| -> Result<Vec<(usize, Line)>> {
+            let mut bytes = vec![0; block.bytes];
             self.file.read_exact_at(&mut bytes, block.start)?;
             ensure!(
                 xxh3_64(&bytes) == block.checksum,
                 "{} is damaged: delete it, and it is made again",
                 self.path.display()
             );
-            for (record, [rest_mhz, einstein_a, e_low_k, g_up], label) in postcard::from_bytes::<Vec<Row>>(&bytes)? {
-                if wanted[record] && touches(rest_mhz, rest_mhz) {
-                    lines[record].push(Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() });
-                }
-            }
+            let rows = postcard::from_bytes::<Vec<Row>>(&bytes)?.into_iter();
+            let rows = rows.filter(|&(record, [rest_mhz, ..], _)| wanted[record] && touches(rest_mhz, rest_mhz));
+            let line = |(record, [rest_mhz, einstein_a, e_low_k, g_up], label): Row| {
+                (record, Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() })
+            };
+            Ok(rows.map(line).collect())
+        };
+        let blocks = if wanted.contains(&true) { &self.contents.blocks[..] } else { &[] };
+        let mut lines = vec![Vec::new(); wanted.len()];
+        for rows in cores::map(blocks.iter().filter(|block| touches(block.range_mhz[0], block.range_mhz[1])), read) {
+            rows?.into_iter().for_each(|(record, line)| lines[record].push(line));
         }
-        lines.iter_mut().for_each(|lines| lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz)));
+        cores::map(&mut lines, |lines| lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz)));
         Ok(lines)
     }
 }

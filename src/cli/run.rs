@@ -71,7 +71,10 @@ fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_
         let results = inputs.identify(executor)?;
         results.findings.assumptions.iter().for_each(|assumption| log::info!("{assumption}"));
         executor.announce("writing the results");
-        write_results(dir, &results)
+        let written = write_results(dir, &results);
+        // Freeing a catalogue's lines takes a while, and the program need not wait for that to end.
+        rayon::spawn(|| drop(results));
+        written
     })
 }
 

@@ -140,7 +140,7 @@ impl Lines<'_> {
     }
 
     /// The transition of one entry's layers that gives most at a frequency, and its opacity in the layer that does.
-    fn strongest_line(&self, layers: &[Layer], freq_mhz: f64) -> Option<(usize, f64)> {
+    pub fn strongest_line(&self, layers: &[Layer], freq_mhz: f64) -> Option<(usize, f64)> {
         let (entry, segment) = (&self.entries[layers[0].entry], self.stage.band.segment_at(freq_mhz)?);
         let mut best = None;
         for Layer { component, .. } in layers {

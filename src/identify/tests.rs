@@ -21,7 +21,7 @@ const NOISE_K: f64 = 0.02;
 const V_LSR_KMS: f64 = -137.0;
 const FWHM_KMS: f64 = 6.0;
 
-static CATALOG: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+pub static CATALOG: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let (path, cache) =
         (concat!(env!("CARGO_MANIFEST_DIR"), "/inputs/example-catalog.db.gz"), tempfile::tempdir().unwrap());
     Catalog::open_with_cache(&[path.into()], cache.path()).unwrap().entries(&Selection::All, &[[8e4, 1.2e5]]).unwrap()
@@ -238,7 +238,10 @@ fn the_papers_method_fits_two_components_when_asked() {
     let components = [("HCCCCCN".into(), 2)].into();
     let settings =
         Settings { method: Method::Paper, v_lsr_kms: Some(V_LSR_KMS), bin: Some(1), components, ..Settings::default() };
-    assert_eq!(velocities_kms(&mock.identify(&settings), "HCCCCCN", false), [-6.0, 6.0]);
+    for seed in 1..=8 {
+        let findings = mock.identify(&Settings { seed, ..settings.clone() });
+        assert_eq!(velocities_kms(&findings, "HCCCCCN", false), [-6.0, 6.0], "seed {seed}");
+    }
 }
 
 proptest! {

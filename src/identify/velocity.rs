@@ -91,7 +91,7 @@ impl Template {
             }
             apart_mhz
         };
-        let probability = if kin.scatter_dex > 0.0 { 0.15 } else { 0.6 } * molecule.powi(4);
+        let probability = if kin.is_main() { 0.6 } else { 0.15 } * molecule.powi(4);
         Some(Self { probability, rest_mhz: TEMPS_K.map(strongest) })
     }
 

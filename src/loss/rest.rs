@@ -10,12 +10,17 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rest {
     /// Less its baseline. NaN where it is blank or masked.
+    #[serde(with = "crate::floats")]
     pub data_k: Arc<Vec<f32>>,
+    #[serde(with = "crate::floats")]
     pub noise_k: Arc<Vec<f32>>,
+    #[serde(with = "crate::floats")]
     model_k: Arc<Vec<f32>>,
     clouds: Vec<Layer>,
     /// Both are empty while there are no clouds.
+    #[serde(with = "crate::floats")]
     transmission: Arc<Vec<f32>>,
+    #[serde(with = "crate::floats")]
     emission_k: Arc<Vec<f32>>,
 }
 
@@ -118,13 +123,19 @@ impl Rest {
         if self.emission_k.is_empty() {
             self.emission_k = self.model_k.clone();
         }
-        let mut seen_k = |model_k: &[f32]| -> Vec<f32> {
-            canvas.paint(stage, Behind { model_k, ..Behind::NOTHING }, &self.clouds);
-            model_k.iter().zip(canvas.values_k()).map(|(behind_k, change_k)| behind_k + change_k).collect()
+        let mut shade = |spectrum_k: &mut [f32]| {
+            canvas.paint(stage, Behind { model_k: spectrum_k, ..Behind::NOTHING }, &self.clouds);
+            let channels: Vec<usize> = canvas.channels().collect();
+            channels.iter().for_each(|&channel| spectrum_k[channel] += canvas.values_k()[channel]);
+            channels
         };
+        let mut model_k = self.emission_k.to_vec();
+        let shaded = shade(&mut model_k);
         // The transmission is how much of one more kelvin gets through.
-        let brighter_k = seen_k(&self.emission_k.iter().map(|k| k + 1.0).collect::<Vec<f32>>());
-        self.model_k = Arc::new(seen_k(&self.emission_k));
-        self.transmission = Arc::new(brighter_k.iter().zip(self.model_k.iter()).map(|(a, b)| a - b).collect());
+        let mut transmission = vec![1.0; model_k.len()];
+        shaded.iter().for_each(|&channel| transmission[channel] += self.emission_k[channel]);
+        shade(&mut transmission);
+        shaded.iter().for_each(|&channel| transmission[channel] -= model_k[channel]);
+        (self.model_k, self.transmission) = (Arc::new(model_k), Arc::new(transmission));
     }
 }

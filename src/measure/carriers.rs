@@ -5,6 +5,7 @@ use super::census::{self, Witness};
 use super::limits::Assumed;
 use crate::catalog::{Entry, chemistry};
 use crate::fit::Serial;
+use crate::identify::features::Lines;
 use crate::identify::findings::Findings;
 use crate::loss::Rest;
 use crate::model::{Canvas, Component, Layer, Molecule, Stage, line_opacity};
@@ -75,11 +76,12 @@ pub fn inquire(settings: &Settings, findings: &Findings, freq_mhz: f64, reach_km
     let wanted_k =
         if observed_k - model_k > LEAST_SHARE * observed_k { observed_k - model_k } else { observed_k }.max(noise_k);
     let assumed = Assumed::new(settings, findings);
+    let lines = Lines { stage, entries: &findings.entries, rest: &rest, fwhm_kms: findings.fwhm_kms };
     let mut suspects = Vec::new();
     for (index, entry) in findings.entries.iter().enumerate() {
         let mut own: Vec<Layer> = layers.iter().filter(|layer| layer.entry == index).copied().collect();
         let offset_kms = |line: usize| C_KMS * (1.0 - freq_mhz / entry.lines[line].rest_mhz) - findings.v_lsr_kms;
-        let strongest = |component: &Component, reach_kms: f64| {
+        let strongest = |component: &Component| {
             let near =
                 (0..entry.lines.len()).filter(|&line| (offset_kms(line) - component.offset_kms).abs() <= reach_kms);
             near.map(|line| (line, line_opacity(entry, &entry.lines[line], component)))
@@ -104,7 +106,7 @@ pub fn inquire(settings: &Settings, findings: &Findings, freq_mhz: f64, reach_km
             let others = rest.without(stage, &own);
             own.sort_by_cached_key(|layer| std::cmp::Reverse(scene.height_k(&others, &[*layer]).abs().to_bits()));
             let share = scene.height_k(&others, &own) / observed_k;
-            let found = strongest(&own[0].component, reach_kms.max(2.0 * own[0].component.fwhm_kms));
+            let found = lines.strongest_line(&own, freq_mhz);
             if let Some((line, _)) = found.filter(|_| share >= LEAST_SHARE) {
                 suspects.push(judge(&others, &own, line, Some(share), 0.0));
                 continue;
@@ -113,7 +115,7 @@ pub fn inquire(settings: &Settings, findings: &Findings, freq_mhz: f64, reach_km
         let usual = Component { column_cm2: 1.0, ..assumed.component(index) };
         let trial = |t_ex_k: f64| {
             let gas = Component { t_ex_k, ..usual };
-            let (line, opacity) = strongest(&gas, reach_kms).filter(|(_, opacity)| *opacity > 1e-40)?;
+            let (line, opacity) = strongest(&gas).filter(|(_, opacity)| *opacity > 1e-40)?;
             let layer = scene.supplying(
                 &rest,
                 wanted_k,

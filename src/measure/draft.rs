@@ -110,8 +110,8 @@ pub fn tie_states(drafts: &mut [Draft], entries: &[Entry], shared: Shared) {
         let first = leads.iter().find(|&&other| entries[other].formula() == entries[own].formula());
         let Some(&entry) = first.filter(|first| **first != own && entries[own].is_molecule()) else { continue };
         for (component, holds) in draft.holds.iter_mut().enumerate() {
-            let is_shared = [shared.size, shared.t_ex, shared.column, shared.fwhm, shared.offset];
-            *holds = is_shared.map(|is_shared| if is_shared { Hold::Tied { entry, component } } else { Hold::Free });
+            *holds =
+                shared.each().map(|is_shared| if is_shared { Hold::Tied { entry, component } } else { Hold::Free });
         }
     }
 }

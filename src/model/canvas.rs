@@ -91,6 +91,11 @@ impl Canvas {
         &self.blocks
     }
 
+    /// The channels of those blocks.
+    pub fn channels(&self) -> impl Iterator<Item = usize> {
+        self.blocks.iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK)
+    }
+
     /// Replaces the picture with the change that the layers make to what is behind them.
     pub fn paint(&mut self, stage: &Stage, behind: Behind, layers: &[Layer]) {
         self.assemble(stage, stage.stretches(layers, false), |canvas| canvas.paint_over(*LEVEL, stage, behind, layers));

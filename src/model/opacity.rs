@@ -66,14 +66,17 @@ impl Opacity {
         let reach_kms = REACH_FWHM * component.fwhm_kms;
         let far = component.offset_kms.abs() + reach_kms > NEAR_KMS;
         let first_near = |strip: usize| table.near.partition_point(|(index, _)| *index < strip);
+        let (reddest, mut passed) = (shifted_mhz(1.0, velocity_kms + reach_kms), 0);
         for turn in if far { stretch.clone() } else { first_near(stretch.start)..first_near(stretch.end) } {
-            let (index, near) = if far { (turn, 0..table.rest_mhz.len()) } else { table.near[turn].clone() };
+            let (index, near) = if far { (turn, passed..table.rest_mhz.len()) } else { table.near[turn].clone() };
             let segment = &stage.strips[index];
-            let lines = reaching(&table.rest_mhz[near.clone()], segment, velocity_kms, reach_kms);
-            if lines.is_empty() {
+            // A cloud's few lines miss most strips, which this sees without a search.
+            if table.rest_mhz.get(near.start).is_none_or(|rest_mhz| rest_mhz * reddest > segment.range_mhz()[1]) {
                 continue;
             }
+            let lines = reaching(&table.rest_mhz[near.clone()], segment, velocity_kms, reach_kms);
             let lines = near.start + lines.start..near.start + lines.end;
+            passed = lines.start;
             let sigmas = segment.range_mhz().map(|mhz| (gas.sigma_kms * mhz / (C_KMS * segment.step_mhz)) as f32);
             let least_tau = stage.extremes[index].least_tau(component);
             // A line narrower than a channel is diluted.

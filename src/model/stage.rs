@@ -36,18 +36,25 @@ pub struct Stage {
     /// For each strip.
     pub(super) extremes: Vec<Extremes>,
     /// hν/k in each channel.
+    #[serde(with = "crate::floats")]
     pub(super) photon_k: Vec<f32>,
+    #[serde(with = "crate::floats")]
     pub(super) beam_arcsec2: Vec<f32>,
     /// The continuum and the cosmic background.
+    #[serde(with = "crate::floats")]
     pub(super) backlight_k: Vec<f32>,
 }
 
 /// An entry's lines. The f32 arrays run on for a vector past the last line.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Table {
+    #[serde(with = "crate::floats")]
     pub rest_mhz: Vec<f64>,
+    #[serde(with = "crate::floats")]
     pub log2_strength: Vec<f32>,
+    #[serde(with = "crate::floats")]
     pub e_low_k: Vec<f32>,
+    #[serde(with = "crate::floats")]
     pub photon_k: Vec<f32>,
     pub partition: Partition,
     /// The strips that have lines within [`NEAR_KMS`], and those lines.

@@ -4,6 +4,7 @@ use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, radiation_k, shift
 use crate::survey::band::{BLOCK, Band};
 use crate::survey::{Beam, Survey, Window};
 use proptest::prelude::*;
+use rand::RngExt;
 use std::f64::consts::{PI, TAU};
 
 /// The model as the equations state it, in f64, by brute force.
@@ -96,6 +97,41 @@ fn the_twelve_sums_of_xclass_for_co() {
         let fast_k: f64 = stage.spectrum(layers)[..channels].iter().map(|&k| f64::from(k)).sum();
         for sum_k in [fast_k, plain_spectrum(&stage, &entries, &layers).iter().sum()] {
             assert!((sum_k / expected_k - 1.0).abs() < 1e-3, "{sum_k} K at {} MHz", line.rest_mhz);
+        }
+    }
+}
+
+#[test]
+fn a_long_window_is_drawn_the_same_in_stretches_and_has_no_seams() {
+    let (first_mhz, step_mhz, channels) = (2e5, 1.5, 13_000);
+    let mut random = crate::optimize::stream(1, "lines");
+    let line = |_| Line {
+        rest_mhz: first_mhz + random.random_range(-20.0..channels as f64 + 20.0) * step_mhz,
+        einstein_a: 10f64.powf(random.random_range(-7.0..-4.0)),
+        e_low_k: random.random_range(0.0..500.0),
+        g_up: 11.0,
+        label: String::new(),
+    };
+    let entries = [entry_of((0..6000).map(line).collect(), |t| 0.3 * t.powf(1.5))];
+    let stage = stage_of(vec![window(first_mhz, step_mhz, channels, 30.0, 3.0)], 1e-3, &entries, 0.0);
+    let layers = [([5.0, 150.0, 1e16, 6.0, 1.0], false), ([1.0, 20.0, 1e12, 4.0, -300.0], true)]
+        .map(|(values, foreground)| Layer { entry: 0, component: Component::from_values(values, foreground) });
+    assert!(stage.stretches(&layers, false).len() > 1);
+
+    let shared_k = stage.spectrum(layers);
+    Canvas::with(&stage, |canvas| {
+        canvas.paint_over(*crate::simd::LEVEL, &stage, Behind::NOTHING, &layers);
+        assert_eq!(canvas.values_k(), shared_k);
+    });
+    // The plain way is slow, so it draws only the channels on either side of each seam.
+    assert_eq!(stage.strips.len(), 4);
+    for seam in stage.strips[1..].iter().map(|strip| strip.start) {
+        let short = window(first_mhz + (seam - 16) as f64 * step_mhz, step_mhz, 32, 30.0, 3.0);
+        let plain_k = plain_spectrum(&stage_of(vec![short], 1e-3, &entries, 0.0), &entries, &layers);
+        let peak_k = plain_k.iter().fold(0f64, |most, k| most.max(k.abs()));
+        assert!(peak_k > 0.01);
+        for (&fast_k, plain_k) in shared_k[seam - 16..].iter().zip(plain_k) {
+            assert!((f64::from(fast_k) - plain_k).abs() < 0.01 * peak_k, "{fast_k} K, not {plain_k}, near {seam}");
         }
     }
 }

@@ -191,6 +191,13 @@ pub struct Shared {
     pub offset: bool,
 }
 
+impl Shared {
+    /// In the order of a component's values.
+    pub fn each(&self) -> [bool; 5] {
+        [self.size, self.t_ex, self.column, self.fwhm, self.offset]
+    }
+}
+
 impl Default for Shared {
     fn default() -> Self {
         Self { size: true, t_ex: false, column: false, fwhm: true, offset: true }

@@ -10,6 +10,8 @@ use std::{fs, thread};
 const UNFINISHED: Option<i32> = Some(75);
 /// Long swarms, so that a run lasts for some seconds and is mostly in the middle of one.
 const SLOW: &[&str] = &["slow.toml", "--method", "paper"];
+/// Ranks on one node then keep their own cores and send tasks to each other, as those on several nodes do.
+const APART: &[&str] = &["--threads", "1"];
 
 fn example() -> Sandbox {
     let sandbox = Sandbox::with_example();
@@ -88,10 +90,12 @@ fn tables_are_the_same_on_any_ranks_and_threads() {
     let sandbox = example();
     for method in ["joint", "paper"] {
         let expected = undisturbed(&sandbox, &["--method", method, "--threads", "1"]);
-        for (ranks, threads) in [(1, "7"), (3, "2"), (64, "1")] {
-            let ran = Job::start(&sandbox, ranks, &["--method", method, "--threads", threads, "--force"]).end();
+        let layouts: [(usize, &[&str]); 4] =
+            [(1, &["--threads", "7"]), (3, &["--threads", "2"]), (3, &[]), (64, APART)];
+        for (ranks, threads) in layouts {
+            let ran = Job::start(&sandbox, ranks, &[&["--method", method, "--force"], threads].concat()).end();
             assert_eq!(ran.succeeded().stdout.matches("identified,").count(), 1, "one rank prints the summary");
-            assert_eq!(tables(&sandbox, "results"), expected, "{method}, {ranks} ranks of {threads}");
+            assert_eq!(tables(&sandbox, "results"), expected, "{method}, {ranks} ranks, {threads:?}");
         }
     }
 }
@@ -100,8 +104,8 @@ fn tables_are_the_same_on_any_ranks_and_threads() {
 #[cfg(target_arch = "x86_64")]
 fn ranks_with_different_vector_instructions_give_the_same_tables() {
     let sandbox = example();
-    let mut mixed = sandbox.mpirun(1, &[]);
-    mixed.args([":", "-n", "2", "env", &format!("{}=avx2", spectuner_mpi::simd::LIMIT_VARIABLE), BINARY]);
+    let mut mixed = sandbox.mpirun(1, APART);
+    mixed.args([":", "-n", "2", "env", &format!("{}=avx2", spectuner_mpi::simd::LIMIT_VARIABLE), BINARY]).args(APART);
     Ran::of(&mut mixed).succeeded();
     assert_eq!(tables(&sandbox, "results"), undisturbed(&sandbox, &[]));
 }
@@ -109,8 +113,27 @@ fn ranks_with_different_vector_instructions_give_the_same_tables() {
 #[test]
 fn every_rank_gets_work() {
     let sandbox = example();
-    Job::start(&sandbox, 3, &[SLOW, &["--threads", "1", "--trace"]].concat()).end().succeeded();
+    Job::start(&sandbox, 3, &[SLOW, APART, &["--trace"]].concat()).end().succeeded();
     assert_mentions(&sandbox.read("results/trace.json"), &[r#""rank":0"#, r#""rank":1"#, r#""rank":2"#]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_first_rank_of_a_node_takes_over_the_cores_of_the_others() {
+    let (sandbox, cores) = (example(), thread::available_parallelism().unwrap().get());
+    // Each rank is bound to one CPU, as launchers bind them.
+    let bound =
+        r#"exec taskset --cpu-list "$(echo $CPUS | cut -d' ' -f$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} + 1)))" "$@""#;
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
+    let cpus: Vec<&str> = allowed.split([',', '-']).take(2).collect();
+    if cores < 2 {
+        return eprintln!("skipped: there is only one core");
+    }
+    let mut command = sandbox.program(project("scripts/mpirun-local"));
+    command.env("CPUS", cpus.join(" ")).args(["-n", "2", "sh", "-c", bound, "sh", BINARY, "--trace"]);
+    assert_mentions(&Ran::of(&mut command).succeeded().stderr, &["2 ranks, 2 threads in all"]);
+    assert_mentions(&sandbox.read("results/trace.json"), &[r#""threads":[2,0]"#]);
 }
 
 /// Kills rank 0, a worker, or rank 0 while it writes, and resumes on another number of ranks.
@@ -127,7 +150,8 @@ fn survives_kills(sandbox: &Sandbox, args: &[&str], kills: usize) {
     loop {
         ranks = (ranks + rng.random_range(0..3)) % 4 + 1;
         let _ = fs::remove_file(sandbox.path("results/.lock"));
-        let mut job = Job::start(sandbox, ranks, &args);
+        let mut job =
+            Job::start(sandbox, ranks, &[&args[..], if rng.random_ratio(3, 4) { APART } else { &[] }].concat());
         if killed < kills && job.runs_until(|| sandbox.path("results/.lock").exists()) {
             let moment = Instant::now() + duration.mul_f64(rng.random_range(0.0..0.6));
             if job.runs_until(|| Instant::now() > moment && (killed % 3 != 2 || is_writing())) {
@@ -164,8 +188,14 @@ fn the_joint_method_survives_twenty_kills() {
 fn a_signal_saves_the_swarms_and_the_same_command_resumes() {
     let sandbox = example();
     let expected = undisturbed(&sandbox, SLOW);
-    for (signal, ranks, resumed_on) in [(libc::SIGUSR1, 3, 1), (libc::SIGTERM, 1, 2), (libc::SIGINT, 1, 1)] {
-        let mut job = Job::start(&sandbox, ranks, SLOW);
+    let cases = [
+        (libc::SIGUSR1, 3, APART, 1),
+        (libc::SIGUSR1, 2, &[], 1),
+        (libc::SIGTERM, 1, &[], 2),
+        (libc::SIGINT, 1, &[], 1),
+    ];
+    for (signal, ranks, threads, resumed_on) in cases {
+        let mut job = Job::start(&sandbox, ranks, &[SLOW, threads].concat());
         job.reach("results/checkpoint/inputs.h5");
         job.signal(ranks - 1, signal);
         let ran = job.end();
@@ -283,7 +313,10 @@ fn one_bad_survey_of_several_stops_no_other() {
     sandbox.write("b.toml", "colour = 3\n".to_owned() + &good);
     sandbox.write("c.toml", &good);
     let args = ["run", "a.toml", "b.toml", "c.toml"];
-    assert_mentions(&Ran::of(&mut sandbox.mpirun(3, &args)).failed(), &["colour", "1 of 3 surveys failed: b"]);
+    assert_mentions(
+        &Ran::of(&mut sandbox.mpirun(3, &[&args, APART].concat())).failed(),
+        &["colour", "1 of 3 surveys failed: b"],
+    );
 
     sandbox.write("b.toml", &good);
     assert_mentions(&sandbox.ok(&args).stderr, &["a: already finished", "c: already finished"]);

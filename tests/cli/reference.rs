@@ -55,7 +55,8 @@ fn clouds_velocities_and_carbon_ratios_are_recovered_in_sgr_b2() {
 fn the_papers_method_finds_most_of_a_real_hot_corino() {
     let (Some(folder), sandbox) = (shared("observed/iras16293b-alma"), Sandbox::new()) else { return };
     let survey = folder.join("survey.toml");
-    Ran::of(&mut sandbox.mpirun(2, &["run", survey.to_str().unwrap(), "--method", "paper"])).succeeded();
+    Ran::of(&mut sandbox.mpirun(2, &["run", survey.to_str().unwrap(), "--method", "paper", "--threads", "1"]))
+        .succeeded();
     let rows = accepted(&sandbox);
     let found: BTreeSet<&str> = rows.iter().filter_map(|row| row["species"].split(';').next()).collect();
     assert!(found.is_superset(&["CH3OH", "CH3OCHO", "CH3CHO", "C2H5OH"].into()));

@@ -64,7 +64,8 @@ fn species_are_accepted_and_rejected_and_the_earlier_result_stays() {
         sandbox.rows("results-refit/lines.csv").iter().map(|row| row["species"].clone()).collect();
     assert!(carriers.contains(&"SiO;v=0;".into()) && !carriers.contains(&"OCS;v=0;".into()));
 
-    Ran::of(&mut sandbox.mpirun(3, &["refit", "--accept", "SiO,13CH3CN,HC7N", "--reject", "OCS"])).succeeded();
+    Ran::of(&mut sandbox.mpirun(3, &["refit", "--accept", "SiO,13CH3CN,HC7N", "--reject", "OCS", "--threads", "1"]))
+        .succeeded();
     assert_eq!(sandbox.read("results-refit2/species.csv"), sandbox.read("results-refit/species.csv"));
     assert_mentions(&sandbox.fails(&["refit", "--out", "results"]), &["--force"]);
     assert_mentions(&sandbox.fails(&["refit", "--accept", "CH3CM"]), &["did you mean"]);
@@ -227,6 +228,10 @@ fn what_names_the_carrier_with_its_other_lines() {
     assert_mentions(&sandbox.ok(&["what", "86.84696GHz", "--rest"]).stdout, &["1. SiO;v=0;", "1 seen", "217099."]);
     assert_mentions(&sandbox.ok(&["what", "90976.7"]).stdout, &["1. HCCCN;v=0;", "In the model"]);
     // Were the line of HNC due to CH3C3N, that one's other lines would be there too.
+    // The J = 12-11 ladder of CH3CN: K = 0 is the most opaque line near by, but K = 1 is the one that is here.
+    let ladder = sandbox.ok(&["what", "220742", "--rest"]).stdout;
+    assert_mentions(&ladder, &["1. CH3CN;v=0;"]);
+    assert!(ladder.lines().find(|line| line.contains("1. CH3CN")).unwrap().contains("220743.0"), "{ladder}");
     let rivals = sandbox.ok(&["what", "90661.1", "--within-kms", "500"]).stdout;
     assert_mentions(&rivals, &["1. HNC;v=0;", "CH3C3N", "Ruled out", "against"]);
     assert_mentions(&sandbox.fails(&["what", "86.8"]), &["outside the spectrum", "MHz"]);

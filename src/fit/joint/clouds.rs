@@ -7,7 +7,6 @@ use crate::fit::Objective;
 use crate::loss::{Likelihood, Rest};
 use crate::model::{Canvas, Component, Layer, Member, Molecule, Stage};
 use crate::physics::{CMB_K, VELOCITY_REACH_KMS};
-use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
 
 const MOST_CLOUDS: usize = 24;
@@ -176,7 +175,6 @@ fn likeliest(
 fn deepest_channel(stage: &Stage, whole: &Rest, cloud: Layer) -> Option<(usize, f32)> {
     Canvas::with(stage, |canvas| {
         canvas.paint(stage, whole.behind(0), &[cloud]);
-        let channels = canvas.blocks().iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK);
-        channels.map(|channel| (channel, -canvas.values_k()[channel])).min_by(|a, b| b.1.total_cmp(&a.1))
+        canvas.channels().map(|channel| (channel, -canvas.values_k()[channel])).min_by(|a, b| b.1.total_cmp(&a.1))
     })
 }

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 /// What a further component must gain to pay for its five parameters, and a cloud for its three and its freedom.
 const COMPONENT_COST: f64 = 4.5;
 const CLOUD_COST: f64 = 7.0;
-
 /// A second velocity that other molecules have shown costs only this share of that.
 const EXPECTED_SHARE: f64 = 0.5;
 /// A source's most abundant molecule is within this factor of the most that it ever reaches.
@@ -95,6 +94,7 @@ impl Bench<'_> {
         let h2_cm2 = (H2_MARGIN * self.context.h2_cm2 / component.filling(beam_arcsec)).min(MOST_H2_CM2);
         [least, (h2_cm2 * self.context.ceilings[entry].abundance(component.t_ex_k)).clamp(least, most)]
     }
+
     /// Minus the ln of the probability that an entry is as abundant as its layers make it.
     pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
         let share = |Layer { entry, component }: &Layer| {

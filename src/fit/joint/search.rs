@@ -43,9 +43,7 @@ impl Search {
             let needed =
                 if outcome.evidence[0].weight() < needed { needed } else { outcome.evidence[0].weight() + CLEARLY };
             let thickened = || Some(self.thickened(bench, needed)).filter(|o| o.evidence[0].weight() >= needed);
-            outcome = thickened()
-                .or_else(|| self.strays(bench, needed).filter(|o| o.evidence[0].weight() >= needed))
-                .unwrap_or(outcome);
+            outcome = thickened().or_else(|| self.strays(bench, needed)).unwrap_or(outcome);
         } else if outcome.tie == Tie::Brings
             && outcome.evidence[0].weight() >= needed - self.parent.map_or(0.0, |_| PARENTS_HELP)
         {
@@ -173,7 +171,7 @@ impl Search {
         Outcome { tie: Tie::Reshapes, ..self.reconcile(bench, starts, THICKENING_FREEDOM) }
     }
 
-    /// Where the family's components cannot give the entry's lines: the family with a component that can.
+    /// Where the family's components cannot give the entry's lines: the family with a component that can, if it passes.
     fn strays(&self, bench: Bench, needed: f64) -> Option<Outcome> {
         let alone = Some(self.alone(bench, &bench.against(&bench.context.rest)))
             .filter(|o| o.evidence[0].weight() >= needed)?;
@@ -187,23 +185,20 @@ impl Search {
             only.emission.components.drain(..self.family.emission.components.len());
             starts.push(only);
         }
-        let mut together = self.reconcile(bench, starts, FREEDOM);
-        // Saturated lines are often dimmed by gas and dust in front, which the model lacks, so they cannot rule their kin out.
+        let together = self.reconcile(bench, starts, FREEDOM);
+        if together.evidence[0].weight() >= needed {
+            return Some(together);
+        }
+        // Saturated lines are often dimmed by gas and dust in front, which the model lacks. So they cannot rule their kin
+        // out, whether they were saturated before or it is this entry that shows them to be.
+        let is_saturated = |family: &Family| bench.stage.most_opacity(&family.layers()[0]) > SATURATED;
         let main = self.family.layers()[0];
-        let most_cm2 =
-            bench.ratio(&Member { entry: self.entry, ratio }, main.entry).bounds[1].exp() * main.component.column_cm2;
-        let may_part = bench.stage.most_opacity(&main) > SATURATED && own.column_cm2 < most_cm2;
-        if together.evidence[0].weight() < needed && may_part {
+        let most_ratio = bench.ratio(&Member { entry: self.entry, ratio }, main.entry).bounds[1].exp();
+        if is_saturated(&self.family) && own.column_cm2 < most_ratio * main.component.column_cm2 {
             return Some(Outcome { tie: Tie::Apart, family: Family { clouds: Vec::new(), ..alone.family }, ..alone });
         }
-        if together.evidence[0].weight() < needed
-            && together.improvement > 0.0
-            && bench.stage.most_opacity(&together.family.layers()[0]) > SATURATED
-        {
-            // The same holds where it is this entry that shows them to be saturated.
-            together.evidence = alone.evidence;
-        }
-        Some(together)
+        (together.improvement > 0.0 && is_saturated(&together.family))
+            .then_some(Outcome { evidence: alone.evidence, ..together })
     }
 
     fn with_parent(&self, bench: Bench, mut family: Family) -> Vec<Family> {

@@ -46,10 +46,11 @@ impl Roster {
     pub fn beside_kin(&self, entry: usize) -> f64 {
         self.expectations[entry].probability.min(SURE)
     }
+
     /// Whether finding one entry makes another likely: one in the same gas, or its main isotopologue.
     pub fn vouches_for(&self, found: usize, other: usize) -> bool {
         let ([ours, theirs], is_main) =
-            ([found, other].map(|entry| &self.roles[entry]), self.expectations[other] == Expectation::MAIN);
+            ([found, other].map(|entry| &self.roles[entry]), self.expectations[other].is_main());
         found != other && (ours.family == theirs.family || ours.birth_family == theirs.birth_family && is_main)
     }
 

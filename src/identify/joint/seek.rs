@@ -28,7 +28,7 @@ impl Solver<'_> {
         if family.emits(entry) || !kin.contains(&entry) {
             return None;
         }
-        let parent = Some(kin[0]).filter(|&main| main != entry && self.roster.expectations[main].scatter_dex == 0.0);
+        let parent = Some(kin[0]).filter(|&main| main != entry && self.roster.expectations[main].is_main());
         let probability = match family.emission.members.is_empty() {
             true => self.alone(entry),
             false => self.roster.beside_kin(entry),
@@ -165,5 +165,40 @@ impl Solver<'_> {
         patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.len()));
         patterns.truncate(PATTERNS);
         Some(Absorber { entry, family: self.state.families[role.family].clone(), near_kms, patterns })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Conditions, Roster, State};
+    use super::*;
+    use crate::identify::tests::CATALOG;
+    use crate::model::{Member, Molecule, Stage};
+    use crate::settings::Settings;
+
+    #[test]
+    fn an_entry_leaves_its_kin_only_if_its_proposal_is_taken() {
+        let settings = Settings::read("inputs/survey.toml".as_ref()).unwrap();
+        let (survey, entries) = (crate::survey::load(&settings).unwrap(), CATALOG.clone());
+        let mut conditions = Conditions::new(&settings, &survey);
+        let stage = Stage::new(conditions.resolved_band(&settings, &survey), &entries, 0.0);
+        let roster = Roster::new(&settings, &stage, &entries, &[]);
+        let state = State::new(&settings, &mut conditions, stage, &roster, entries.len());
+        let mut solver = Solver::new(&settings, &entries, roster, state, 1.0);
+        let [parent, entry] =
+            ["CH3CN", "C-13-H3CN"].map(|formula| entries.iter().position(|entry| entry.formula() == formula).unwrap());
+        let (search, _) = solver.search_for(entry).unwrap();
+        let components = vec![solver.state.context.molecular.component(0.3, 100.0)];
+        let emission = Molecule { members: vec![Member { entry, ratio: 1.0 }], components };
+
+        // No change can keep an infinite improvement, and any keeps minus infinity.
+        for (improvement, is_taken) in [(f64::INFINITY, false), (f64::NEG_INFINITY, true)] {
+            let family = Family { emission: emission.clone(), clouds: Vec::new() };
+            let outcome = Outcome { family, tie: Tie::Apart, improvement, evidence: vec![Evidence::default()] };
+            assert_eq!(solver.admit(&search, outcome), is_taken);
+            let [ours, theirs] = [entry, parent].map(|entry| solver.roster.roles[entry].family);
+            assert_eq!((ours != theirs, solver.state.families[ours].emits(entry)), (is_taken, is_taken));
+            assert_eq!(solver.state.families.len(), solver.roster.families.len());
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Algorithm 1, with its refits run ahead of their turn.
 
 use super::pack::Pack;
-use crate::fit::{Background, Executor, Outcome, Scene, Ticket, pack};
+use crate::fit::{Background, Executor, Outcome, Scene, Task, Ticket, pack};
 use crate::loss::{Observed, Span};
 use crate::model::{Molecule, Stage};
 use crate::settings::Settings;
@@ -81,9 +81,12 @@ impl<'a> Combined<'a> {
 
     fn fit_all(&mut self, packs: Vec<&mut Pack>, phase: &str) -> Result<()> {
         self.executor.announce(phase);
-        let tasks = packs.iter().map(|pack| pack.task(self.settings, phase)).collect();
-        let outcomes = self.executor.run_all(&self.scene, tasks)?;
-        packs.into_iter().zip(outcomes).for_each(|(pack, outcome)| pack.fit = fit_of(outcome));
+        let tasks: Vec<Vec<Task>> = packs.iter().map(|pack| pack.tasks(self.settings, phase)).collect();
+        let mut fits = self.executor.run_all(&self.scene, tasks.concat())?.into_iter().map(fit_of);
+        for (pack, tasks) in packs.into_iter().zip(tasks) {
+            let best = fits.by_ref().take(tasks.len()).min_by(|a, b| a.loss.total_cmp(&b.loss));
+            pack.fit = best.expect("a pack has a swarm");
+        }
         Ok(())
     }
 

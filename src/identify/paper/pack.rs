@@ -13,6 +13,8 @@ const LEAST_SHARE: f32 = 0.05;
 const REAL_SHARE: f32 = 0.3;
 /// A line is clean when its molecule gives this much of the model there.
 const CLEAN_SHARE: f32 = 0.7;
+/// One swarm in five ends with two components on one peak, or one on none. So each further component brings more swarms.
+const SWARMS_PER_COMPONENT: usize = 3;
 
 pub struct Pack {
     formula: String,
@@ -35,8 +37,7 @@ pub struct Scores {
 
 /// Each state is a part of its own, which has the parameters that are shared in common with the others.
 pub fn recipe(states: &[usize], components: usize, settings: &Settings, bounds: &[[f64; 2]; 5]) -> Recipe {
-    let shared = settings.shared;
-    let is_shared = [shared.size, shared.t_ex, shared.column, shared.fwhm, shared.offset];
+    let is_shared = settings.shared.each();
     let variable = |index: usize| match index {
         0 | 2 | 3 => Variable::log(bounds[index][0], bounds[index]),
         _ => Variable::linear(bounds[index][0], bounds[index], 1.0),
@@ -75,6 +76,13 @@ impl Pack {
         let random = stream(settings.seed, &format!("{phase} {}", self.formula));
         let swarm = Swarm::new(settings.swarm, self.recipe.bounds(), std::slice::from_ref(&self.fit.x), random);
         Task::Pack(Box::new(pack::Job::new(self.recipe.clone(), settings.loss, swarm)))
+    }
+
+    /// The swarms of a fit, of which the best counts.
+    pub fn tasks(&self, settings: &Settings, phase: &str) -> Vec<Task> {
+        let further = SWARMS_PER_COMPONENT * (self.recipe.parts[0].components.len() - 1);
+        let others = (0..further).map(|number| self.task(settings, &format!("{phase} {number}")));
+        std::iter::once(self.task(settings, phase)).chain(others).collect()
     }
 
     pub fn molecules(&self) -> Vec<Molecule> {
