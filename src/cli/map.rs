@@ -14,7 +14,7 @@ use crate::report::{self, maps::Facts};
 use crate::settings::Settings;
 use crate::store;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
-use crate::store::model_file::{MODEL_FILE, ModelFile, model_toml};
+use crate::store::model_file::{self, MODEL_FILE, ModelFile, model_toml};
 use crate::survey::cube::Cubes;
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
@@ -68,8 +68,7 @@ impl Args {
         let mut settings = self.inputs.survey()?;
         settings.mask = self.mask.clone().or(settings.mask);
         settings.check()?;
-        let read = |path: &PathBuf| ModelFile::read(&if path.is_dir() { path.join(MODEL_FILE) } else { path.clone() });
-        let model = self.from.as_ref().map(read).transpose()?;
+        let model = self.from.as_ref().map(|path| ModelFile::read(&model_file::locate(path))).transpose()?;
         if let Some(model) = &model {
             settings.v_lsr_kms = settings.v_lsr_kms.or(model.v_lsr_kms);
             ensure!(settings.v_lsr_kms.is_some(), "the model's offsets need a v_LSR: add --v-lsr-kms");
@@ -102,7 +101,7 @@ fn map(
     log::info!("The reference pixel is {:?}.", cubes.reference);
     let has_reference = model.is_none();
     let start = match model {
-        Some(drafts) => Start::from_model(&settings, inputs.entries, drafts, settings.v_lsr_kms.unwrap_or(0.0))?,
+        Some(drafts) => Start::from_model(&settings, &inputs.survey, inputs.entries, drafts)?,
         None => {
             let (results, folder) = (inputs.identify(executor)?, dir.join(REFERENCE_FOLDER));
             let start = Start::from_findings(&settings, results.findings.clone())?;

@@ -3,11 +3,12 @@
 use crate::catalog::Entry;
 use crate::catalog::chemistry::is_common;
 use crate::identify::findings::{Findings, Status, Verdict};
-use crate::measure::draft::Draft;
+use crate::measure::draft::{Draft, Hold};
 use crate::model::{Component, Member, Molecule};
 use crate::settings::{Bounds, Selection, Settings};
+use crate::survey::Survey;
 use crate::survey::noise::quantile;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 /// A molecule that is not seen at the reference pixel is sought at about the temperature at which ices evaporate.
 const USUAL_K: f64 = 100.0;
@@ -26,8 +27,7 @@ impl Start {
         let mut kept = main_components(settings, &findings);
         let is_listed = matches!(settings.species, Selection::Listed(_));
         let is_doubtful = kept.is_empty() && !is_listed;
-        let offset_kms = median(&kept, |gas| gas.offset_kms).unwrap_or(0.0);
-        let usual = [findings.band.beam_arcsec(), USUAL_K, USUAL_CM2, findings.fwhm_kms, offset_kms];
+        let usual = usual_gas(&kept, findings.band.beam_arcsec(), findings.fwhm_kms);
         let entry_of = |verdict: &Verdict| &findings.entries[verdict.entry];
         let mut verdicts: Vec<&Verdict> =
             findings.verdicts.iter().filter(|at| !entry_of(at).lines.is_empty()).collect();
@@ -45,7 +45,7 @@ impl Start {
                 let is_new = kin.iter().all(|(_, member)| member.entry != entry);
                 kept[at].members.extend(is_new.then_some(Member { entry, ratio: first.ratio.min(most) }));
             } else if is_listed || (is_doubtful && trial.is_some() && is_common(formula)) {
-                let gas = trial.unwrap_or(Component::from_values(usual, false));
+                let gas = trial.unwrap_or(usual);
                 kept.push(Molecule { members: vec![Member { entry, ratio: 1.0 }], components: vec![gas] });
             }
         }
@@ -61,12 +61,26 @@ impl Start {
         Ok(Self { entries, drafts: kept.into_iter().map(Draft::from).collect(), v_lsr_kms, fwhm_kms })
     }
 
-    pub fn from_model(settings: &Settings, entries: Vec<Entry>, drafts: Vec<Draft>, v_lsr_kms: f64) -> Result<Self> {
+    /// The molecules of a model file. One with no components starts from gas like that of the others.
+    pub fn from_model(
+        settings: &Settings,
+        survey: &Survey,
+        entries: Vec<Entry>,
+        mut drafts: Vec<Draft>,
+    ) -> Result<Self> {
+        ensure!(
+            !drafts.is_empty(),
+            "the model has no accepted molecule with a line in these cubes: a candidate needs `accept = true`"
+        );
         let molecules: Vec<Molecule> = drafts.iter().map(|draft| draft.molecule.clone()).collect();
-        let Some(typical_kms) = median(&molecules, |gas| gas.fwhm_kms) else {
-            anyhow::bail!("the model has no accepted molecule with a line in these cubes");
-        };
-        Ok(Self { entries, drafts, v_lsr_kms, fwhm_kms: settings.fwhm_kms.unwrap_or(typical_kms) })
+        let fwhm_kms = settings.fwhm_kms.or(median(&molecules, |gas| gas.fwhm_kms));
+        let fwhm_kms = fwhm_kms.context("the model has no component to take a line width from: add --fwhm-kms")?;
+        let window = &survey.windows[survey.windows.len() / 2];
+        let usual = usual_gas(&molecules, window.beam.arcsec(window.first_mhz), fwhm_kms);
+        for draft in drafts.iter_mut().filter(|draft| draft.molecule.components.is_empty()) {
+            (draft.molecule.components, draft.holds) = (vec![usual], vec![[Hold::Free; 5]]);
+        }
+        Ok(Self { entries, drafts, v_lsr_kms: settings.v_lsr_kms.unwrap_or(0.0), fwhm_kms })
     }
 
     /// The user's, and wide ones where there are none: a map holds cores and the cold gas around them.
@@ -94,6 +108,12 @@ fn main_components(settings: &Settings, findings: &Findings) -> Vec<Molecule> {
     }
     molecules.retain(|molecule| !molecule.components.is_empty());
     molecules
+}
+
+/// Where to start a molecule of which nothing is known.
+fn usual_gas(others: &[Molecule], beam_arcsec: f64, fwhm_kms: f64) -> Component {
+    let offset_kms = median(others, |gas| gas.offset_kms).unwrap_or(0.0);
+    Component::from_values([beam_arcsec, USUAL_K, USUAL_CM2, fwhm_kms, offset_kms], false)
 }
 
 fn median(molecules: &[Molecule], value: fn(&Component) -> f64) -> Option<f64> {

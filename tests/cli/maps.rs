@@ -145,6 +145,24 @@ fn a_model_file_a_mask_and_a_continuum_image_are_obeyed() {
 }
 
 #[test]
+fn a_map_starts_from_a_runs_file_or_from_a_molecule_with_no_components() {
+    let (sandbox, sky) = simulated(6, |_, _| ());
+    sandbox.ok(&MAP);
+    let from = |model: &'static str| [&MAP[..4], &["--from", model, "--out", "again", "--force"]].concat();
+    assert_mentions(&sandbox.ok(&from("results/reference/results.h5")).stdout, &["CH3CN", "CH3CCH"]);
+
+    let bare = "v_lsr_kms = 5\n[[molecule]]\nspecies = 'CH3CN'\n";
+    sandbox.write("bare.toml", bare);
+    assert_mentions(&sandbox.fails(&from("bare.toml")), &["--fwhm-kms"]);
+    sandbox.ok(&[&from("bare.toml")[..], &["--fwhm-kms", "5"]].concat());
+    let fitted_kms = f64::from(values(&sandbox, "again/maps/CH3CN/v_lsr_kms.fits")[2 * 6 + 3]);
+    assert!((fitted_kms - V_LSR_KMS - sky.truth(3, 2)[0].components[0].offset_kms).abs() < 0.3, "{fitted_kms}");
+
+    sandbox.write("bare.toml", format!("{bare}accept = false\n"));
+    assert_mentions(&sandbox.fails(&from("bare.toml")), &["accept = true"]);
+}
+
+#[test]
 fn cubes_that_do_not_belong_together_are_refused() {
     let (sandbox, sky) = simulated(4, |_, _| ());
     sky.write(&sandbox.path("moved.fits"), &["CRPIX1  = 4.0"], |_, _| ());
