@@ -1,13 +1,12 @@
 //! Reads a published table of identified lines, as a journal, VizieR or a spreadsheet gives it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use regex::Regex;
-use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
 /// A table of a million lines is a tenth of this.
-const MOST_BYTES: u64 = 1 << 30;
+const MOST_MB: u64 = 1024;
 /// A VizieR file has a long preamble, but no table has more than this above its header.
 const MOST_TITLE_ROWS: usize = 1000;
 
@@ -26,16 +25,8 @@ pub fn pattern(text: &str) -> Regex {
 }
 
 pub fn read(path: &Path) -> Result<LineTable> {
-    let read = || -> Result<LineTable> {
-        let file = std::fs::File::open(path)?;
-        ensure!(file.metadata()?.len() <= MOST_BYTES, "it is over the limit of 1 GiB");
-        let mut bytes = Vec::new();
-        encoding_rs_io::DecodeReaderBytes::new(file).read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
-        ensure!(!text.contains('\0'), "it is not text: save a spreadsheet as CSV");
-        parse(&text)
-    };
-    read().with_context(|| format!("cannot read the line table {}", path.display()))
+    let table = super::read_text(path, MOST_MB).and_then(|text| parse(&text));
+    table.with_context(|| format!("cannot read the line table {} (CSV or other text)", path.display()))
 }
 
 /// The ways to split a row. None stands for runs of spaces.
@@ -96,12 +87,12 @@ fn number(cell: &str) -> Option<f64> {
     let cell = cell.replace(r"\,", "");
     let found = NUMBER.captures(&cell)?;
     let (whole, fraction) = found[1].rsplit_once([',', '.']).unwrap_or((&found[1], ""));
-    let mut groups = whole.split(|c: char| !c.is_ascii_digit());
+    let groups = whole.split(|c: char| !c.is_ascii_digit());
     if groups.clone().skip(1).any(|group| group.len() != 3) || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
     let exponent = found.get(2).map_or("", |exponent| exponent.as_str());
-    format!("{}.{fraction}0{exponent}", groups.by_ref().collect::<String>()).parse().ok()
+    format!("{}.{fraction}0{exponent}", groups.collect::<String>()).parse().ok()
 }
 
 fn unit(cell: &str) -> Option<(&'static str, f64)> {

@@ -18,6 +18,7 @@ use crate::settings::Settings;
 use crate::survey::Survey;
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, Permissions};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -71,6 +72,15 @@ pub fn folder_of(path: &Path) -> &Path {
 
 fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A file that a person or a spreadsheet wrote, in UTF-8 or UTF-16.
+fn read_text(path: &Path, most_mb: u64) -> Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?.take((most_mb << 20) + 1), Vec::new());
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(&mut file).read_to_end(&mut bytes)?;
+    ensure!(!bytes.contains(&0), "it is not text");
+    ensure!(file.limit() > 0, "it is over the limit of {most_mb} MB");
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 /// The settings as results.h5 holds them.

@@ -137,3 +137,15 @@ fn damaged_and_newer_files_are_refused_with_the_cause() {
     let dir = written(&sample());
     assert!(format!("{:#}", read(&dir.path().join(LINES_FILE)).unwrap_err()).contains("not an HDF5 file"));
 }
+
+#[test]
+fn a_model_that_is_too_long_is_refused_and_not_cut_short() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (comment_bytes, is_read) in [(10, true), (5 << 20, false)] {
+        let text = format!("\u{feff}[[molecule]]\nspecies = 'CO'\n#{}\naccept = false", " ".repeat(comment_bytes));
+        for bytes in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), text.into_bytes()] {
+            fs::write(&file, bytes).unwrap();
+            assert_eq!(model_file::ModelFile::read(file.path()).is_ok(), is_read);
+        }
+    }
+}

@@ -11,15 +11,14 @@ use crate::measure::draft::{self, Draft, Hold};
 use crate::model::{Component, Member, Molecule};
 use crate::settings::Selection;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub const MODEL_FILE: &str = "model.toml";
 const FORMAT_VERSION: u32 = 1;
 const KEYS: [&str; 5] = ["size_arcsec", "t_ex_k", "column_cm2", "fwhm_kms", "offset_kms"];
-const MAX_BYTES: u64 = 4 << 20;
-const MAX_COMPONENTS: usize = 5000;
+const MOST_MB: u64 = 4;
+const MOST_COMPONENTS: usize = 5000;
 /// The range of each of [`KEYS`] outside which a value is a slip, such as a logarithm for a column.
 const PLAUSIBLE: [[f64; 2]; 5] = [[1e-4, 1e6], [1.0, 1e5], [1e4, 1e30], [1e-3, 1e3], [-1e4, 1e4]];
 const PLAUSIBLE_RATIO: [f64; 2] = [1e-12, 1e12];
@@ -92,18 +91,8 @@ pub struct Model {
 impl ModelFile {
     /// Reads TOML if the name ends in `.toml`, and otherwise molfit.
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut bytes = Vec::new();
-            let file = std::fs::File::open(path)?.take(MAX_BYTES);
-            encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_end(&mut bytes)?;
-            ensure!(
-                (bytes.len() as u64) < MAX_BYTES && !bytes.contains(&0),
-                "it is no text of under {} MB",
-                MAX_BYTES >> 20
-            );
-            Self::parse(&String::from_utf8_lossy(&bytes), path)
-        };
-        read().with_context(|| format!("cannot read the model {}", path.display()))
+        let file = super::read_text(path, MOST_MB).and_then(|text| Self::parse(&text, path));
+        file.with_context(|| format!("cannot read the model {}", path.display()))
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
@@ -112,8 +101,8 @@ impl ModelFile {
         let file = if is_toml { self::toml::parse(text)? } else { self::molfit::parse(text)? };
         let count: usize = file.blocks.iter().map(|block| block.components.len().max(1) * block.members.len()).sum();
         ensure!(
-            count <= MAX_COMPONENTS,
-            "its entries have {count} components in all, and the limit is {MAX_COMPONENTS}"
+            count <= MOST_COMPONENTS,
+            "its entries have {count} components in all, and the limit is {MOST_COMPONENTS}"
         );
         let catalog = file.catalog.iter().map(|file| path.parent().unwrap_or(path).join(file)).collect();
         Ok(Self { path: path.into(), catalog, ..file })
