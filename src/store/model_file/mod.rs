@@ -1,18 +1,18 @@
 //! The model as a file that a person can edit: model.toml, and XCLASS's molfit.
 
+mod lookup;
 mod molfit;
 mod toml;
 
+pub use self::lookup::{Lookup, gather};
 pub use self::molfit::molfit;
 pub use self::toml::model_toml;
 
-use crate::catalog::{Catalog, Entry, Names, recombination};
+use crate::catalog::{Catalog, Entry};
 use crate::measure::draft::{self, Draft, Hold};
 use crate::model::{Component, Member, Molecule};
-use crate::settings::Selection;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 pub const MODEL_FILE: &str = "model.toml";
 const FORMAT_VERSION: u32 = 1;
@@ -110,7 +110,7 @@ impl ModelFile {
 
     /// Leaves out the recombination lines, which a search adds by itself.
     pub fn without_recombination(mut self) -> Self {
-        self.blocks.retain(|block| !is_series(&block.members[0].0));
+        self.blocks.retain(|block| !lookup::is_series(&block.members[0].0));
         self
     }
 
@@ -149,41 +149,45 @@ impl ModelFile {
                 drafts.push(draft);
             }
         }
-        for (at, block) in blocks.iter().enumerate() {
-            for (place, (numbers, foreground)) in block.components.iter().enumerate() {
-                for (parameter, number) in numbers.iter().enumerate() {
-                    let Some((name, nth)) = &number.tie else { continue };
-                    let entry = lookup
-                        .find(name)
-                        .into_iter()
-                        .find(|&entry| draft::find(&drafts, entry, *foreground, *nth).is_some());
-                    let lacks = || {
-                        anyhow!(
-                            "line {}: no accepted molecule gives {name} a component {} to tie to",
-                            number.line,
-                            nth + 1
-                        )
-                    };
-                    drafts[at].holds[place][parameter] =
-                        Hold::Tied { entry: entry.ok_or_else(lacks)?, component: *nth };
-                }
-            }
-        }
-        for (at, block) in blocks.iter().enumerate() {
-            for (place, (numbers, foreground)) in block.components.iter().enumerate() {
-                let mut values = [0.0; 5];
-                for (parameter, number) in numbers.iter().enumerate() {
-                    let circle = || format!("line {}: the ties of {} run in a circle", number.line, KEYS[parameter]);
-                    let (other, its) = draft::source(&drafts, (at, place), parameter).with_context(circle)?;
-                    values[parameter] = blocks[other].components[its].0[parameter].value;
-                }
-                drafts[at].molecule.components[place] = Component::from_values(values, *foreground);
-            }
-        }
+        tie(&mut drafts, &blocks, lookup)?;
+        copy_tied_values(&mut drafts, &blocks)?;
         drafts.drain(..blocks.iter().take_while(|block| block.accepted != accepted).count());
         drafts.iter_mut().for_each(Draft::normalise);
         Ok(drafts)
     }
+}
+
+/// Every number of the blocks' components, after its block, its component and its parameter.
+fn numbers<'a>(blocks: &[&'a Block]) -> impl Iterator<Item = ([usize; 3], &'a Number)> {
+    blocks.iter().enumerate().flat_map(|(at, block)| {
+        block.components.iter().enumerate().flat_map(move |(place, (numbers, _))| {
+            numbers.iter().enumerate().map(move |(parameter, number)| ([at, place, parameter], number))
+        })
+    })
+}
+
+/// Looks up what each tie names. There is a draft for each block.
+fn tie(drafts: &mut [Draft], blocks: &[&Block], lookup: &Lookup) -> Result<()> {
+    for ([at, place, parameter], number) in numbers(blocks) {
+        let Number { line, tie: Some((name, nth)), .. } = number else { continue };
+        let foreground = drafts[at].molecule.components[place].foreground;
+        let entry = lookup.find(name).into_iter().find(|&entry| draft::find(drafts, entry, foreground, *nth).is_some());
+        let lacks = || format!("line {line}: no accepted molecule gives {name} a component {} to tie to", nth + 1);
+        drafts[at].holds[place][parameter] = Hold::Tied { entry: entry.with_context(lacks)?, component: *nth };
+    }
+    Ok(())
+}
+
+fn copy_tied_values(drafts: &mut [Draft], blocks: &[&Block]) -> Result<()> {
+    for ([at, place, parameter], number) in numbers(blocks) {
+        let circle = || format!("line {}: the ties of {} run in a circle", number.line, KEYS[parameter]);
+        let (other, its) = draft::source(drafts, (at, place), parameter).with_context(circle)?;
+        let component = &mut drafts[at].molecule.components[place];
+        let mut values = component.values();
+        values[parameter] = blocks[other].components[its].0[parameter].value;
+        *component = Component::from_values(values, component.foreground);
+    }
+    Ok(())
 }
 
 impl Block {
@@ -216,67 +220,6 @@ impl Block {
             ratio_holds,
         })
     }
-}
-
-/// Finds typed names among a run's entries.
-pub struct Lookup<'a> {
-    entries: &'a [Entry],
-    names: Names,
-}
-
-impl<'a> Lookup<'a> {
-    pub fn new(entries: &'a [Entry]) -> Self {
-        Self { entries, names: Names::new(entries.iter().map(|entry| entry.name.as_str())) }
-    }
-
-    /// The entries that a name means, the ground state first.
-    pub fn require(&self, typed: &str) -> Result<Vec<usize>> {
-        let names = self.names.entries(typed)?;
-        let mut found: Vec<usize> =
-            (0..self.entries.len()).filter(|&at| names.contains(&self.entries[at].name.as_str())).collect();
-        found.sort_by_key(|&at| !self.entries[at].is_ground_state());
-        Ok(found)
-    }
-
-    pub fn find(&self, typed: &str) -> Vec<usize> {
-        self.require(typed).unwrap_or_default()
-    }
-}
-
-/// Adds from the catalogue the species that `entries` lacks. Each comes with where it was typed.
-pub fn gather(
-    mut typed: Vec<(&str, String)>,
-    entries: &mut Vec<Entry>,
-    rest_ranges_mhz: &[[f64; 2]],
-    open: impl FnOnce() -> Result<Catalog>,
-) -> Result<()> {
-    let lookup = Lookup::new(entries);
-    typed.retain(|(name, _)| lookup.find(name).is_empty());
-    let series = recombination::series(rest_ranges_mhz).into_iter().map(|(entry, _)| entry);
-    entries.extend(series.filter(|entry| typed.iter().any(|(name, _)| *name == entry.name)));
-    typed.retain(|(name, _)| !is_series(name));
-    let Some((name, place)) = typed.first() else { return Ok(()) };
-    let catalog = match open() {
-        Ok(catalog) => catalog,
-        Err(error) => bail!("{place}: {name} must be looked up in the catalogue: {error:#}"),
-    };
-    for (name, place) in &typed {
-        catalog.names().entries(name).with_context(|| place.clone())?;
-    }
-    let species = Selection::Listed(typed.iter().map(|(name, _)| name.to_string()).collect());
-    entries.extend(catalog.entries(&species, rest_ranges_mhz)?);
-    let lookup = Lookup::new(entries);
-    let absent: Vec<&str> = typed.iter().map(|(name, _)| *name).filter(|name| lookup.find(name).is_empty()).collect();
-    if !absent.is_empty() {
-        log::warn!("Left out, with no line of their own in the band: {}", absent.join(" "));
-    }
-    Ok(())
-}
-
-fn is_series(name: &str) -> bool {
-    static ALL: LazyLock<Vec<String>> =
-        LazyLock::new(|| recombination::series(&[[0.0, f64::MAX]]).into_iter().map(|(entry, _)| entry.name).collect());
-    ALL.iter().any(|series| series == name)
 }
 
 /// A number to six digits, in a form that TOML and Fortran read as a float.
