@@ -3,7 +3,7 @@
 use super::Mapper;
 use crate::catalog::Entry;
 use crate::fit::tile::{Errors, Finding, Measured, Pixel};
-use crate::model::Component;
+use crate::model::{Component, Molecule};
 use std::collections::BTreeSet;
 
 /// The bits of a map of flags, from the lowest.
@@ -20,8 +20,6 @@ const PARAMETERS: [(&str, &str, &str); 5] = [
 ];
 
 type Value = Box<dyn Fn(&Pixel) -> Option<f64>>;
-
-type OfFit = Box<dyn Fn(&Component, &Errors) -> f64>;
 
 pub struct Field {
     /// The component that it describes, as a name for a folder. Empty for a map of the whole fit.
@@ -49,68 +47,95 @@ impl Field {
     }
 }
 
+/// A map's name, its unit, and its value.
+type Map = (String, &'static str, Value);
+
+fn map(name: impl Into<String>, unit: &'static str, value: impl Fn(&Pixel) -> Option<f64> + 'static) -> Map {
+    (name.into(), unit, Box::new(value))
+}
+
 pub fn all(mapper: &Mapper) -> Vec<Field> {
-    let whole =
-        |name: &str, unit, value: Value| Field { group: "".into(), species: "".into(), name: name.into(), unit, value };
-    let mut fields = vec![
-        whole("noise_k", "K", Box::new(|pixel| Some(pixel.noise_k.into()))),
-        whole("reduced_chi2", "", Box::new(|pixel| Some(pixel.misfit.into()))),
-        whole("continuum_k", "K", Box::new(|pixel| pixel.continuum_k.get(pixel.continuum_k.len() / 2).copied())),
-    ];
-    let (beam_arcsec, v_lsr_kms) = (mapper.scene.stage.band.beam_arcsec(), mapper.v_lsr_kms);
+    let mut fields = Vec::new();
+    let mut add = |group: &str, species: &str, maps: Vec<Map>| {
+        let field = |(name, unit, value)| Field { group: group.into(), species: species.into(), name, unit, value };
+        fields.extend(maps.into_iter().map(field));
+    };
+    add("", "", of_whole_fit());
     let mut taken = BTreeSet::new();
     for (at, molecule) in mapper.molecules().iter().enumerate() {
         let entry = &mapper.entries[molecule.members[0].entry];
         for nth in 0..molecule.components.len() {
             let group = unique(slug(entry), &mut taken);
-            let mut add = |name: String, unit, value: Value| {
-                fields.push(Field { group: group.clone(), species: entry.name.clone(), name, unit, value });
-            };
-            let of_fit = |value: OfFit| -> Value {
-                Box::new(move |pixel| seen(&pixel.molecules[at], nth).map(|(gas, errors)| value(gas, errors)))
-            };
-            for (index, (stem, suffix, unit)) in PARAMETERS.into_iter().enumerate() {
-                let zero = if index == 4 { v_lsr_kms } else { 0.0 };
-                let scale = move |gas: &Component| if index == 4 { 1.0 } else { gas.values()[index] };
-                add(format!("{stem}_{suffix}"), unit, of_fit(Box::new(move |gas, _| gas.values()[index] + zero)));
-                let error = move |gas: &Component, errors: &Errors| scale(gas) * f64::from(errors.sigmas[index]);
-                add(format!("{stem}_error_{suffix}"), unit, of_fit(Box::new(error)));
-            }
-            let diluted = move |gas: &Component| gas.column_cm2 * gas.filling(beam_arcsec);
-            add("beam_column_cm2".into(), "cm-2", of_fit(Box::new(move |gas, _| diluted(gas))));
-            let error = move |gas: &Component, errors: &Errors| diluted(gas) * f64::from(errors.beam_column_sigma);
-            add("beam_column_error_cm2".into(), "cm-2", of_fit(Box::new(error)));
-            add("flags".into(), "", Box::new(move |pixel| Some(flags(&pixel.molecules[at], nth).into())));
-            if nth > 0 {
-                continue;
-            }
-            add("gain".into(), "", Box::new(move |pixel| Some(pixel.molecules[at].gain.into())));
-            add(
-                "column_limit_cm2".into(),
-                "cm-2",
-                Box::new(move |pixel| Some(limit(&pixel.molecules[at])?.column_cm2)),
-            );
-            let diluted_limit = move |pixel: &Pixel| Some(diluted(&limit(&pixel.molecules[at])?));
-            add("beam_column_limit_cm2".into(), "cm-2", Box::new(diluted_limit));
-            let mut members = BTreeSet::new();
-            for (index, member) in molecule.members.iter().enumerate().skip(1) {
-                let name = unique(slug(&mapper.entries[member.entry]), &mut members);
-                let ratio = move |pixel: &Pixel| {
-                    let Measured { molecule, finding: Finding::Seen(_, sigmas), .. } = &pixel.molecules[at] else {
-                        return None;
-                    };
-                    Some((molecule.members[index].ratio, f64::from(sigmas[index])))
-                };
-                add(format!("ratio_{name}"), "", Box::new(move |pixel| Some(ratio(pixel)?.0)));
-                add(
-                    format!("ratio_error_{name}"),
-                    "",
-                    Box::new(move |pixel| ratio(pixel).map(|(value, sigma)| value * sigma)),
-                );
+            add(&group, &entry.name, of_component(mapper, at, nth));
+            if nth == 0 {
+                add(&group, &entry.name, of_molecule(mapper, at, molecule));
             }
         }
     }
     fields
+}
+
+fn of_whole_fit() -> Vec<Map> {
+    vec![
+        map("noise_k", "K", |pixel| Some(pixel.noise_k.into())),
+        map("reduced_chi2", "", |pixel| Some(pixel.misfit.into())),
+        map("continuum_k", "K", |pixel| pixel.continuum_k.get(pixel.continuum_k.len() / 2).copied()),
+    ]
+}
+
+/// `at` is the molecule's place in [`Pixel::molecules`].
+fn of_component(mapper: &Mapper, at: usize, nth: usize) -> Vec<Map> {
+    let (beam_arcsec, v_lsr_kms) = (mapper.scene.stage.band.beam_arcsec(), mapper.v_lsr_kms);
+    let fit = move |pixel: &Pixel| seen(&pixel.molecules[at], nth).map(|(gas, errors)| (*gas, errors.clone()));
+    let mut maps = Vec::new();
+    for (index, (stem, suffix, unit)) in PARAMETERS.into_iter().enumerate() {
+        // The errors of the other four are of their logarithms.
+        let is_velocity = stem == "v_lsr";
+        let value = move |gas: Component| gas.values()[index] + if is_velocity { v_lsr_kms } else { 0.0 };
+        maps.push(map(format!("{stem}_{suffix}"), unit, move |pixel| Some(value(fit(pixel)?.0))));
+        maps.push(map(format!("{stem}_error_{suffix}"), unit, move |pixel| {
+            let (gas, errors) = fit(pixel)?;
+            Some(f64::from(errors.sigmas[index]) * if is_velocity { 1.0 } else { value(gas) })
+        }));
+    }
+    maps.extend([
+        map("beam_column_cm2", "cm-2", move |pixel| Some(beam_column_cm2(fit(pixel)?.0, beam_arcsec))),
+        map("beam_column_error_cm2", "cm-2", move |pixel| {
+            fit(pixel).map(|(gas, errors)| beam_column_cm2(gas, beam_arcsec) * f64::from(errors.beam_column_sigma))
+        }),
+        map("flags", "", move |pixel| Some(flags(&pixel.molecules[at], nth).into())),
+    ]);
+    maps
+}
+
+/// The maps that a molecule has once, however many components it has.
+fn of_molecule(mapper: &Mapper, at: usize, molecule: &Molecule) -> Vec<Map> {
+    let beam_arcsec = mapper.scene.stage.band.beam_arcsec();
+    let limit = move |pixel: &Pixel| limit(&pixel.molecules[at]);
+    let mut maps = vec![
+        map("gain", "", move |pixel| Some(pixel.molecules[at].gain.into())),
+        map("column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.column_cm2)),
+        map("beam_column_limit_cm2", "cm-2", move |pixel| Some(beam_column_cm2(limit(pixel)?, beam_arcsec))),
+    ];
+    let mut taken = BTreeSet::new();
+    for (index, member) in molecule.members.iter().enumerate().skip(1) {
+        let name = unique(slug(&mapper.entries[member.entry]), &mut taken);
+        let ratio = move |pixel: &Pixel| {
+            let Measured { molecule, finding: Finding::Seen(_, sigmas), .. } = &pixel.molecules[at] else {
+                return None;
+            };
+            Some((molecule.members[index].ratio, f64::from(sigmas[index])))
+        };
+        maps.push(map(format!("ratio_{name}"), "", move |pixel| Some(ratio(pixel)?.0)));
+        maps.push(map(format!("ratio_error_{name}"), "", move |pixel| {
+            ratio(pixel).map(|(value, sigma)| value * sigma)
+        }));
+    }
+    maps
+}
+
+fn beam_column_cm2(gas: Component, beam_arcsec: f64) -> f64 {
+    gas.column_cm2 * gas.filling(beam_arcsec)
 }
 
 fn seen(measured: &Measured, nth: usize) -> Option<(&Component, &Errors)> {

@@ -1,7 +1,10 @@
 //! A fit in every pixel of a cube.
 
 pub mod fields;
+mod painter;
 pub mod start;
+
+pub use painter::Painter;
 
 use crate::catalog::Entry;
 use crate::fit::tile::{Finding, Job, Measured, Pixel, Plan};
@@ -159,32 +162,4 @@ fn steady(recipe: &mut Recipe) {
 fn pixels_of(outcome: Outcome) -> Vec<Option<Pixel>> {
     let Outcome::Tile(pixels) = outcome else { unreachable!("a tile gives a tile") };
     pixels
-}
-
-/// Draws pixels' models on one file's own channels.
-pub struct Painter {
-    file: usize,
-    stage: Stage,
-}
-
-impl Painter {
-    pub fn new(mapper: &Mapper, cubes: &Cubes, file: usize) -> Self {
-        let mut band = Band::new(&Survey { windows: cubes.files[file].windows.clone(), notes: Vec::new() }, |_| 1);
-        // Lines far under the noise are not drawn, and the reference pixel's own lines make its noise look high.
-        band.noise_k.iter_mut().for_each(|noise_k| *noise_k *= 0.2);
-        Self { file, stage: Stage::new(band, &mapper.entries, mapper.v_lsr_kms) }
-    }
-
-    /// The molecules that were seen, in the file's unit.
-    pub fn spectrum(&mut self, cubes: &Cubes, pixel: &Pixel) -> Vec<f32> {
-        let level_k = |window: usize| cubes.share_of(self.file, window).map_or(0.0, |share| pixel.continuum_k[share]);
-        if self.stage.band.segments.iter().enumerate().any(|(window, at)| at.continuum_k != level_k(window)) {
-            let mut band = self.stage.band.clone();
-            band.segments.iter_mut().enumerate().for_each(|(window, at)| at.continuum_k = level_k(window));
-            self.stage = self.stage.with_band(band);
-        }
-        let seen = pixel.molecules.iter().filter(|measured| matches!(measured.finding, Finding::Seen(..)));
-        let model_k = self.stage.spectrum(seen.flat_map(|measured| measured.molecule.layers()));
-        cubes.files[self.file].to_raw(self.stage.band.segments.iter().map(|segment| &model_k[segment.channels()]))
-    }
 }
