@@ -35,11 +35,14 @@ pub fn without_locks() -> FileBuilder {
     builder
 }
 
-/// Builds a file in memory and then writes it. Written piecemeal, it would lose data unnoticed on a full disk:
-/// HDF5 holds a dataset back until it is dropped, where no error can be returned.
+/// Without buffers, which would lose data unnoticed on a full disk: HDF5 empties a dataset's when it is dropped, where
+/// no error can be returned.
 pub fn create(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let file = without_locks().with_fapl(|access| access.core_options(1 << 14, true)).create(path).map_err(plain)?;
-    fill(&file)?;
+    let file = without_locks()
+        .with_fapl(|access| access.sieve_buf_size(0).chunk_cache(0, 0, 1.0))
+        .create(path)
+        .map_err(plain)?;
+    fill(&file).map_err(|error| error.downcast().map_or_else(|other| other, plain))?;
     file.flush().and_then(|()| file.close()).map_err(plain)
 }
 
