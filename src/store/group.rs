@@ -1,6 +1,6 @@
 //! Tables and attributes in HDF5. A table is a group with one dataset for each column.
 
-use super::columns::{Cells, Table, unit_of};
+use super::columns::{Cells, Label, Table, unit_of};
 use anyhow::{Context, Result, ensure};
 use hdf5::types::VarLenUnicode;
 use hdf5::{Group, H5Type, Location};
@@ -29,24 +29,27 @@ pub fn text_attribute(place: &Location, name: &str) -> Result<String> {
 }
 
 /// A dataset, with the unit that its name ends in as an attribute.
-pub fn put_column<T: H5Type>(group: &Group, name: &str, cells: &[T]) -> Result<()> {
+fn put_column<T: H5Type>(group: &Group, name: &str, cells: &[T]) -> Result<()> {
     let dataset = group.new_dataset_builder().obj_track_times(false).with_data(cells).create(name)?;
     unit_of(name).map_or(Ok(()), |unit| put_text_attribute(&dataset, "unit", unit))
 }
 
 impl Table<'_> {
-    pub fn save(&self, parent: &Group, name: &str) -> Result<Group> {
-        let group = parent.create_group(name)?;
+    /// Adds its columns to the group at a path, which is made if it is not there.
+    pub(super) fn save(&self, parent: &Group, path: &str) -> Result<()> {
+        let group = if parent.link_exists(path) { parent.group(path) } else { parent.create_group(path) }?;
         for column in &self.columns {
             let name = &column.name;
             match &column.cells {
                 Cells::Text(cells) => put_column(&group, name, &cells.iter().map(|c| unicode(c)).collect::<Vec<_>>()),
+                Cells::Labels(cells) => put_column(&group, name, cells),
                 Cells::Numbers(cells) => put_column(&group, name, cells),
+                Cells::Samples(cells) => put_column(&group, name, cells),
                 Cells::Counts(cells) => put_column(&group, name, cells),
                 Cells::Links(cells) => put_column(&group, name, cells),
             }?;
         }
-        Ok(group)
+        Ok(())
     }
 }
 
@@ -89,7 +92,11 @@ impl Saved {
     }
 
     pub fn text(&self, name: &str) -> Result<Vec<String>> {
-        Ok(self.column::<VarLenUnicode>(name)?.iter().map(|c| String::from_utf8_lossy(c.as_bytes()).into()).collect())
+        fn strings(cells: Vec<impl AsRef<[u8]>>) -> Vec<String> {
+            cells.iter().map(|cell| String::from_utf8_lossy(cell.as_ref()).into()).collect()
+        }
+        let is_fixed = self.group.dataset(name).and_then(|cells| cells.dtype()).is_ok_and(|kind| kind.is::<Label>());
+        if is_fixed { self.column::<Label>(name).map(strings) } else { self.column::<VarLenUnicode>(name).map(strings) }
     }
 
     /// Rows of a table that has `rows` of them, where there is one.

@@ -1,7 +1,7 @@
 //! HDF5 and CSV.
 
 mod columns;
-pub mod group;
+mod group;
 pub mod line_table;
 mod load;
 pub mod maps;
@@ -10,9 +10,10 @@ mod save;
 mod tables;
 
 pub use crate::survey::hdf5::without_locks;
-pub use columns::{Table, unit_of};
-pub use tables::{PARAMETERS, carrier_name, flag_name};
+pub use columns::Table;
+pub use tables::carrier_name;
 
+use crate::cores;
 use crate::identify::findings::Findings;
 use crate::settings::Settings;
 use crate::survey::Survey;
@@ -50,10 +51,13 @@ impl Results {
 
 /// Writes a run's files into a folder, replacing any that are there.
 pub fn write(dir: &Path, results: &Results) -> Result<()> {
-    let (lines, species) = (tables::lines(&results.findings), tables::species(&results.findings));
-    write_hdf5(&dir.join(RESULTS_FILE), |file| save::save(file, results, &lines, &species))?;
-    write_bytes(&dir.join(LINES_FILE), &lines.csv()?)?;
-    write_bytes(&dir.join(SPECIES_FILE), &species.csv()?)
+    let (lines, species) = cores::join(|| tables::lines(&results.findings), || tables::species(&results.findings));
+    let write_csv = |(name, table): (&str, &Table)| write_bytes(&dir.join(name), &table.csv()?);
+    let (whole, tables) = cores::join(
+        || write_hdf5(&dir.join(RESULTS_FILE), |file| save::save(file, results, &lines, &species)),
+        || cores::map([(LINES_FILE, &lines), (SPECIES_FILE, &species)], write_csv),
+    );
+    whole.and(tables.into_iter().collect())
 }
 
 /// Reads a results.h5, or the one in a run's folder.

@@ -1,17 +1,58 @@
 //! Writes results.h5, in the layout of docs/results.md.
 
 use super::columns::Table;
-use super::group::{put_attribute, put_column, put_text_attribute};
+use super::group::{put_attribute, put_text_attribute};
 use super::tables::{PARAMETERS, layer_name};
 use super::{FORMAT, FORMAT_VERSION, Results};
-use crate::catalog::Entry;
+use crate::catalog::Line;
+use crate::cores;
 use crate::identify::findings::Findings;
-use crate::model::Molecule;
-use crate::survey::{Beam, Survey};
+use crate::survey::Beam;
 use anyhow::Result;
-use hdf5::Group;
+
+/// A table's path in the file, and what makes it.
+type Part = (&'static str, fn(&Results) -> Table<'_>);
+
+const SHORT: [Part; 11] = [
+    ("assumptions", |run| Table::default().text("text", run.findings.assumptions.iter())),
+    ("bounds", bounds),
+    ("input/windows", input_windows),
+    ("input/notes", |run| Table::default().text("text", run.survey.notes.iter())),
+    ("windows", windows),
+    ("spectrum", spectrum),
+    ("catalog/entries", entries),
+    ("catalog/partition", partition),
+    ("model/members", members),
+    ("model/components", components),
+    ("blends", blends),
+];
+
+/// Columns with a row for each input channel or catalogued line, which are worth a core each.
+const LONG: [Part; 8] = [
+    ("catalog/lines", |run| Table::default().labels("quantum_numbers", lines(run).map(|(_, line)| &*line.label))),
+    ("catalog/lines", |run| Table::default().links("entry", lines(run).map(|(entry, _)| entry))),
+    ("catalog/lines", |run| Table::default().numbers("rest_mhz", lines(run).map(|(_, line)| line.rest_mhz))),
+    ("catalog/lines", |run| Table::default().numbers("einstein_a_hz", lines(run).map(|(_, line)| line.einstein_a))),
+    ("catalog/lines", |run| Table::default().numbers("e_low_k", lines(run).map(|(_, line)| line.e_low_k))),
+    ("catalog/lines", |run| Table::default().numbers("g_up", lines(run).map(|(_, line)| line.g_up))),
+    ("input/spectrum", input_frequencies),
+    ("input/spectrum", input_brightness),
+];
 
 pub(super) fn save(file: &hdf5::File, results: &Results, lines: &Table, species: &Table) -> Result<()> {
+    // HDF5 serves one thread at a time, so the long columns are gathered while it writes the rest.
+    let save_short = || {
+        attributes(file, results)?;
+        SHORT.iter().try_for_each(|(path, table)| table(results).save(file, path))?;
+        lines.save(file, "lines")?;
+        species.save(file, "species")
+    };
+    let (saved, long) = cores::join(save_short, || cores::map(LONG, |(path, table)| (path, table(results))));
+    saved?;
+    long.into_iter().try_for_each(|(path, table)| table.save(file, path))
+}
+
+fn attributes(file: &hdf5::File, results: &Results) -> Result<()> {
     let findings = &results.findings;
     put_text_attribute(file, "format", FORMAT)?;
     put_attribute(file, "format_version", FORMAT_VERSION)?;
@@ -21,30 +62,11 @@ pub(super) fn save(file: &hdf5::File, results: &Results, lines: &Table, species:
     put_text_attribute(file, "settings", &super::settings_json(&results.settings)?)?;
     put_attribute(file, "v_lsr_kms", findings.v_lsr_kms)?;
     put_attribute(file, "fwhm_kms", findings.fwhm_kms)?;
-    put_attribute(file, "false_discovery_rate", findings.false_discovery_rate.unwrap_or(f64::NAN))?;
-
-    Table::default().text("text", findings.assumptions.iter()).save(file, "assumptions")?;
-    let bounds = file.create_group("bounds")?;
-    for ((stem, unit), limits) in PARAMETERS.iter().zip(&findings.bounds) {
-        put_column(&bounds, &format!("{stem}_{unit}"), limits)?;
-    }
-    input(&file.create_group("input")?, &results.survey)?;
-    spectrum(file, findings)?;
-    catalog(&file.create_group("catalog")?, &findings.entries)?;
-    model(&file.create_group("model")?, &findings.molecules)?;
-    lines.save(file, "lines")?;
-    species.save(file, "species")?;
-    let others = || owned(&findings.lines, |feature| &feature.others);
-    Table::default()
-        .links("line", others().map(|(line, _)| line))
-        .links("entry", others().map(|(_, other)| other.0))
-        .numbers("share", others().map(|(_, other)| other.1))
-        .save(file, "blends")?;
-    Ok(())
+    put_attribute(file, "false_discovery_rate", findings.false_discovery_rate.unwrap_or(f64::NAN))
 }
 
 /// Every owner's items, each with its owner's row.
-fn owned<'a, O, T: 'a>(owners: &'a [O], items: fn(&O) -> &Vec<T>) -> impl Iterator<Item = (usize, &'a T)> {
+fn owned<'a, O, T: 'a>(owners: &'a [O], items: fn(&O) -> &Vec<T>) -> impl Iterator<Item = (usize, &'a T)> + Clone {
     owners.iter().enumerate().flat_map(move |(row, owner)| items(owner).iter().map(move |item| (row, item)))
 }
 
@@ -61,8 +83,14 @@ fn with_beams(table: Table, beams: impl Iterator<Item = Beam>) -> Table {
         .numbers("beam_minor_arcsec", cells.iter().map(|beam| beam[2]))
 }
 
-fn input(group: &Group, survey: &Survey) -> Result<()> {
-    let windows = || survey.windows.iter();
+fn bounds(results: &Results) -> Table<'_> {
+    PARAMETERS.iter().zip(results.findings.bounds).fold(Table::default(), |table, ((stem, unit), ends)| {
+        table.numbers(&format!("{stem}_{unit}"), ends.into_iter())
+    })
+}
+
+fn input_windows(results: &Results) -> Table<'_> {
+    let windows = || results.survey.windows.iter();
     let table = Table::default()
         .text("name", windows().map(|window| &window.name))
         .counts("channels", windows().map(|window| window.temp_k.len()))
@@ -70,16 +98,22 @@ fn input(group: &Group, survey: &Survey) -> Result<()> {
         .numbers("step_mhz", windows().map(|window| window.step_mhz))
         .numbers("continuum_k", windows().map(|window| window.continuum_k))
         .numbers("stated_noise_k", windows().map(|window| window.noise_k));
-    with_beams(table, windows().map(|window| window.beam)).save(group, "windows")?;
-    Table::default().text("text", survey.notes.iter()).save(group, "notes")?;
-    let freq_mhz = windows().flat_map(|window| (0..window.temp_k.len()).map(|at| window.freq_mhz(at as f64)));
-    let spectrum = Table::default().numbers("freq_mhz", freq_mhz).save(group, "spectrum")?;
-    put_column(&spectrum, "temp_k", &windows().map(|window| window.temp_k.as_slice()).collect::<Vec<_>>().concat())
+    with_beams(table, windows().map(|window| window.beam))
 }
 
-fn spectrum(file: &Group, findings: &Findings) -> Result<()> {
-    let band = &findings.band;
-    let segments = || band.segments.iter();
+fn input_frequencies(results: &Results) -> Table<'_> {
+    let windows = results.survey.windows.iter();
+    let freq_mhz = windows.flat_map(|window| (0..window.temp_k.len()).map(|at| window.freq_mhz(at as f64)));
+    Table::default().numbers("freq_mhz", freq_mhz)
+}
+
+fn input_brightness(results: &Results) -> Table<'_> {
+    let windows: Vec<&[f32]> = results.survey.windows.iter().map(|window| window.temp_k.as_slice()).collect();
+    Table::default().samples("temp_k", windows.concat())
+}
+
+fn windows(results: &Results) -> Table<'_> {
+    let segments = || results.findings.band.segments.iter();
     let table = Table::default()
         .text("name", segments().map(|segment| &segment.name))
         .counts("start", segments().map(|segment| segment.start))
@@ -89,57 +123,66 @@ fn spectrum(file: &Group, findings: &Findings) -> Result<()> {
         .numbers("step_mhz", segments().map(|segment| segment.step_mhz))
         .numbers("continuum_k", segments().map(|segment| segment.continuum_k))
         .numbers("stated_noise_k", segments().map(|segment| segment.stated_noise_k));
-    with_beams(table, segments().map(|segment| segment.beam)).save(file, "windows")?;
-
-    let mut freq_mhz = vec![f64::NAN; band.channels()];
-    for segment in segments() {
-        segment.channels().for_each(|at| freq_mhz[at] = segment.freq_mhz(at as f64));
-    }
-    let group = file.create_group("spectrum")?;
-    put_column(&group, "freq_mhz", &freq_mhz)?;
-    put_column(&group, "data_k", &band.data_k)?;
-    put_column(&group, "noise_k", &band.noise_k)?;
-    put_column(&group, "baseline_k", &findings.baseline_k)?;
-    put_column(&group, "model_k", &findings.model_k)
+    with_beams(table, segments().map(|segment| segment.beam))
 }
 
-fn catalog(group: &Group, entries: &[Entry]) -> Result<()> {
+fn spectrum(results: &Results) -> Table<'_> {
+    let Findings { band, baseline_k, model_k, .. } = &results.findings;
+    let mut freq_mhz = vec![f64::NAN; band.channels()];
+    for segment in &band.segments {
+        segment.channels().for_each(|at| freq_mhz[at] = segment.freq_mhz(at as f64));
+    }
     Table::default()
-        .text("name", entries.iter().map(|entry| &entry.name))
-        .text("origin", entries.iter().map(|entry| &entry.origin))
-        .save(group, "entries")?;
-    let lines = || owned(entries, |entry| &entry.lines);
+        .numbers("freq_mhz", freq_mhz.into_iter())
+        .samples("data_k", &band.data_k)
+        .samples("noise_k", &band.noise_k)
+        .samples("baseline_k", baseline_k)
+        .samples("model_k", model_k)
+}
+
+fn entries(results: &Results) -> Table<'_> {
+    let entries = || results.findings.entries.iter();
     Table::default()
-        .links("entry", lines().map(|(entry, _)| entry))
-        .numbers("rest_mhz", lines().map(|(_, line)| line.rest_mhz))
-        .numbers("einstein_a_hz", lines().map(|(_, line)| line.einstein_a))
-        .numbers("e_low_k", lines().map(|(_, line)| line.e_low_k))
-        .numbers("g_up", lines().map(|(_, line)| line.g_up))
-        .text("quantum_numbers", lines().map(|(_, line)| &line.label))
-        .save(group, "lines")?;
+        .text("name", entries().map(|entry| &entry.name))
+        .text("origin", entries().map(|entry| &entry.origin))
+}
+
+fn lines(results: &Results) -> impl Iterator<Item = (usize, &Line)> + Clone {
+    owned(&results.findings.entries, |entry| &entry.lines)
+}
+
+fn partition(results: &Results) -> Table<'_> {
+    let entries = &results.findings.entries;
     let temperatures = || owned(entries, |entry| &entry.partition.ln_temp_k);
     Table::default()
         .links("entry", temperatures().map(|(entry, _)| entry))
         .numbers("ln_temp", temperatures().map(|(_, &ln_temp)| ln_temp))
         .numbers("ln_q", owned(entries, |entry| &entry.partition.ln_q).map(|(_, &ln_q)| ln_q))
-        .save(group, "partition")?;
-    Ok(())
 }
 
-fn model(group: &Group, molecules: &[Molecule]) -> Result<()> {
-    let members = || owned(molecules, |molecule| &molecule.members);
+fn members(results: &Results) -> Table<'_> {
+    let members = || owned(&results.findings.molecules, |molecule| &molecule.members);
     Table::default()
         .links("molecule", members().map(|(molecule, _)| molecule))
         .links("entry", members().map(|(_, member)| member.entry))
         .numbers("ratio", members().map(|(_, member)| member.ratio))
-        .save(group, "members")?;
-    let components = || owned(molecules, |molecule| &molecule.components);
+}
+
+fn components(results: &Results) -> Table<'_> {
+    let components = || owned(&results.findings.molecules, |molecule| &molecule.components);
     let mut table = Table::default()
         .links("molecule", components().map(|(molecule, _)| molecule))
         .text("layer", components().map(|(_, component)| layer_name(component.foreground)));
     for (at, (stem, unit)) in PARAMETERS.iter().enumerate() {
         table = table.numbers(&format!("{stem}_{unit}"), components().map(|(_, component)| component.values()[at]));
     }
-    table.save(group, "components")?;
-    Ok(())
+    table
+}
+
+fn blends(results: &Results) -> Table<'_> {
+    let others = || owned(&results.findings.lines, |feature| &feature.others);
+    Table::default()
+        .links("line", others().map(|(line, _)| line))
+        .links("entry", others().map(|(_, other)| other.0))
+        .numbers("share", others().map(|(_, other)| other.1))
 }

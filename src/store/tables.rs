@@ -4,7 +4,7 @@ use super::columns::Table;
 use crate::identify::findings::{Carrier, Estimate, Findings, Flag, Status, Verdict};
 
 /// Each parameter's name and unit suffix, in the order of [`crate::model::Component::values`].
-pub const PARAMETERS: [(&str, &str); 5] =
+pub(super) const PARAMETERS: [(&str, &str); 5] =
     [("size", "arcsec"), ("t_ex", "k"), ("column", "cm2"), ("fwhm", "kms"), ("offset", "kms")];
 
 /// The entry's name for a molecule; the line's own, such as H41α, for a recombination series.
@@ -13,7 +13,7 @@ pub fn carrier_name<'a>(findings: &'a Findings, carrier: &Carrier) -> &'a str {
     if entry.is_molecule() { &entry.name } else { &entry.lines[carrier.line].label }
 }
 
-pub fn flag_name(flag: Flag) -> String {
+pub(super) fn flag_name(flag: Flag) -> String {
     match flag {
         Flag::AtBound(parameter) => format!("{}_at_bound", PARAMETERS[parameter].0),
         Flag::RatioAtBound => "ratio_at_bound".into(),

@@ -88,7 +88,9 @@ fn rows(path: &Path) -> Vec<HashMap<String, String>> {
 
 #[test]
 fn results_come_back_whole() {
-    for results in [sample(), Results::default()] {
+    let mut wordy = sample();
+    wordy.findings.entries[0].lines[0].label = "Ω=1/2, ".repeat(9);
+    for results in [sample(), wordy, Results::default()] {
         let dir = written(&results);
         // As text, because blank channels are NaN.
         assert_eq!(format!("{:?}", read(dir.path()).unwrap()), format!("{results:?}"));
