@@ -2,13 +2,13 @@
 
 use super::frequency::{frequency_mhz, range_mhz};
 use crate::catalog::Names;
+use crate::cores;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::report::dossier::Dossiers;
 use crate::report::figure::{self, Atlas, Highlight};
-use crate::report::{latex, typeset};
+use crate::report::{Naming, latex, typeset};
 use crate::store::{self, Results, Table};
 use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -81,9 +81,11 @@ pub fn run(args: Args) -> Result<()> {
     if let Some((name, _)) = files.iter().filter(|_| !args.force).find(differs) {
         bail!("{} exists and differs: give --force to replace it, or another --out", dir.join(name).display());
     }
-    files.par_iter().try_for_each(|(name, content)| store::write_bytes(&dir.join(name), content))?;
+    cores::map(&files, |(name, content)| store::write_bytes(&dir.join(name), content))
+        .into_iter()
+        .collect::<Result<()>>()?;
     let listed: BTreeSet<&str> = files.iter().filter_map(|(name, _)| name.split_inclusive('/').next()).collect();
-    ensure!(!listed.is_empty(), "no species is accepted, so there is no gallery: name some with --species");
+    ensure!(!listed.is_empty(), "there is no gallery to draw: give --species some that have a fit or a limit");
     println!("Wrote into {}: {}", dir.display(), Vec::from_iter(listed).join(" "));
     Ok(())
 }
@@ -97,16 +99,14 @@ impl Args {
         let mut files = Files::new();
         if wants(Kind::Atlas) {
             let range_mhz = self.range.unwrap_or([0.0, f64::INFINITY]);
-            let atlas = Atlas { findings, range_mhz, strip_mhz: self.strip_mhz, highlight: highlight(findings, own()) };
+            let (naming, highlight) = (Naming::new(findings), highlight(findings, own()));
+            let atlas = Atlas { findings, naming, range_mhz, strip_mhz: self.strip_mhz, highlight };
             files.extend(self.figure("atlas", atlas.pages()?)?);
         }
         if wants(Kind::Gallery) {
             let accepted = findings.verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
-            files.extend(self.galleries(
-                findings,
-                &dossiers,
-                if named.is_empty() { accepted.collect() } else { named.clone() },
-            )?);
+            let verdicts = if named.is_empty() { accepted.collect() } else { named.clone() };
+            files.extend(self.galleries(findings, &dossiers, verdicts)?);
         }
         if wants(Kind::Tables) {
             files.extend(latex::files(findings).into_iter().map(|(name, text)| (name, text.into())));
@@ -145,7 +145,7 @@ impl Args {
             }
             Ok(files)
         };
-        Ok(verdicts.into_par_iter().map(draw).collect::<Result<Vec<_>>>()?.concat())
+        Ok(cores::map(verdicts, draw).into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// One PDF, or an SVG for each page.

@@ -85,10 +85,18 @@ pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
 
 /// The same, for a model with numbers that are fixed, bounded or tied.
 pub fn write_reviewed(dir: &Path, results: &Results, drafts: &[Draft]) -> Result<()> {
-    let (data, report) = rayon::join(|| store::write(dir, results), || crate::report::write(dir, results));
-    data.and(report)?;
-    store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, drafts).as_bytes())?;
+    write_folder(dir, results, drafts)?;
     // The results are safe, whether or not anyone is reading.
     let _ = writeln!(io::stdout(), "{}\nResults: {}", crate::report::summary(results), dir.display());
     Ok(())
+}
+
+/// Writes the [`RESULT_FILES`].
+pub fn write_folder(dir: &Path, results: &Results, drafts: &[Draft]) -> Result<()> {
+    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, drafts).as_bytes());
+    let (data, (report, model)) = crate::cores::join(
+        || store::write(dir, results),
+        || crate::cores::join(|| crate::report::write(dir, results), model),
+    );
+    data.and(report).and(model)
 }

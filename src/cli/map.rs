@@ -2,7 +2,7 @@
 
 use super::describe::{describe, describe_window};
 use super::inputs::InputArgs;
-use super::job::{JobArgs, fingerprint};
+use super::job::{JobArgs, fingerprint, write_folder};
 use crate::catalog::Catalog;
 use crate::fit::Executor;
 use crate::identify::rest_ranges_mhz;
@@ -14,7 +14,7 @@ use crate::report::{self, maps::Facts};
 use crate::settings::Settings;
 use crate::store;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
-use crate::store::model_file::{self, MODEL_FILE, ModelFile, model_toml};
+use crate::store::model_file::{self, ModelFile};
 use crate::survey::cube::Cubes;
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
@@ -103,11 +103,9 @@ fn map(
     let start = match model {
         Some(drafts) => Start::from_model(&settings, &inputs.survey, inputs.entries, drafts)?,
         None => {
-            let (results, folder) = (inputs.identify(executor)?, dir.join(REFERENCE_FOLDER));
+            let results = inputs.identify(executor)?;
             let start = Start::from_findings(&settings, results.findings.clone())?;
-            store::write(&folder, &results)?;
-            store::write_bytes(&folder.join(MODEL_FILE), model_toml(&results.findings, &[]).as_bytes())?;
-            report::write(&folder, &results)?;
+            write_folder(&dir.join(REFERENCE_FOLDER), &results, &[])?;
             start
         }
     };

@@ -1,5 +1,6 @@
 //! The tables as LaTeX, for pdflatex with the packages booktabs and longtable.
 
+use super::Naming;
 use super::sheets::{self, Cell, Column, Kind, Row, Sheet};
 use super::typeset::{LOWERED, Measure, RAISED, counterpart};
 use crate::identify::findings::Findings;
@@ -7,7 +8,8 @@ use crate::store::FORMAT_VERSION;
 
 /// Each file's name and text: the tables that have rows, then a document that shows them all.
 pub fn files(findings: &Findings) -> Vec<(String, String)> {
-    let sheets: Vec<Sheet> = sheets::all(findings).into_iter().filter(|sheet| !sheet.rows.is_empty()).collect();
+    let mut sheets = sheets::all(findings, &Naming::new(findings));
+    sheets.retain(|sheet| !sheet.rows.is_empty());
     let inputs: String = sheets.iter().map(|sheet| format!("\\input{{{}}}\n", sheet.id)).collect();
     let document = format!(
         "\\documentclass[a4paper]{{article}}\n\\usepackage[margin=15mm]{{geometry}}\n\

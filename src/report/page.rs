@@ -1,8 +1,9 @@
 //! report.html: one file that needs no network. Its scripts are in `templates/`.
 
 use super::dossier::{Basis, Diagram, Dossier, Dossiers, Prediction};
-use super::sheets::{self, Sheet};
 use super::typeset::{self, fixed, significant};
+use super::{Naming, sheets};
+use crate::cores;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::physics::shifted_mhz;
 use crate::store::{self, Results};
@@ -12,14 +13,11 @@ use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 pub const FILE: &str = "report.html";
-
-/// Writes the report into a run's folder.
-pub fn write(dir: &Path, results: &Results) -> Result<()> {
-    store::write_bytes(&dir.join(FILE), html(results)?.as_bytes())
-}
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -30,13 +28,14 @@ struct Page<'a> {
     totals: Vec<(String, String)>,
     windows: Vec<[String; 8]>,
     settings: String,
-    /// JSON with no `<`, so that nothing in it can end its element.
-    data: String,
+    spectrum_json: String,
+    sheets_json: String,
+    /// A [`Molecule`] or null for each entry.
+    molecules_json: Vec<String>,
 }
 
-/// What the scripts are given.
 #[derive(Serialize)]
-struct Data<'a> {
+struct Spectrum<'a> {
     block: usize,
     channels: usize,
     segments: &'a [Segment],
@@ -49,15 +48,12 @@ struct Data<'a> {
     /// One for each block.
     noise_k: Vec<f32>,
     /// Frequency, height, S/N, label and entry.
-    peaks: Vec<(f64, f32, f32, String, Option<usize>)>,
-    sheets: Vec<Sheet>,
-    /// One for each entry.
-    molecules: Vec<Option<Molecule<'a>>>,
+    peaks: Vec<(f64, f32, f32, &'a str, Option<usize>)>,
 }
 
 #[derive(Serialize)]
 struct Molecule<'a> {
-    name: String,
+    name: &'a str,
     entry: &'a str,
     origin: &'a str,
     status: Status,
@@ -86,8 +82,14 @@ struct Stamp {
     ceiling_k: f32,
 }
 
-pub fn html(results: &Results) -> Result<String> {
+/// Writes the report into a run's folder.
+pub fn write(dir: &Path, results: &Results) -> Result<()> {
     let findings = &results.findings;
+    let naming = Naming::new(findings);
+    let (molecules_json, (spectrum_json, sheets_json)) = cores::join(
+        || molecules_json(findings, &naming),
+        || cores::join(|| json(&spectrum(findings, &naming)), || json(&sheets::all(findings, &naming))),
+    );
     let segments = &findings.band.segments;
     let ends = segments.first().zip(segments.last()).map(|(first, last)| [first.range_mhz()[0], last.range_mhz()[1]]);
     let page = Page {
@@ -96,9 +98,21 @@ pub fn html(results: &Results) -> Result<String> {
         totals: totals(findings),
         windows: segments.iter().map(|segment| window(findings, segment)).collect(),
         settings: store::settings_json(&results.settings)?,
-        data: serde_json::to_string(&data(findings))?.replace('<', "\\u003c"),
+        spectrum_json: spectrum_json?,
+        sheets_json: sheets_json?,
+        molecules_json: molecules_json?,
     };
-    Ok(page.render()?)
+    store::write_atomically(&dir.join(FILE), |scratch| {
+        let mut out = BufWriter::with_capacity(1 << 18, File::create(scratch)?);
+        page.write_into(&mut out)?;
+        Ok(out.flush()?)
+    })
+}
+
+/// With no `<`, so that nothing in it can end its element.
+fn json(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string(value)?;
+    Ok(if text.contains('<') { text.replace('<', "\\u003c") } else { text })
 }
 
 fn totals(findings: &Findings) -> Vec<(String, String)> {
@@ -130,27 +144,34 @@ fn window(findings: &Findings, segment: &Segment) -> [String; 8] {
     ]
 }
 
-fn data(findings: &Findings) -> Data<'_> {
-    let band = &findings.band;
-    let whole = |values: &[f32]| pack(values, 0..values.len() / BLOCK);
+fn molecules_json(findings: &Findings, naming: &Naming) -> Result<Vec<String>> {
     let dossiers = Dossiers::new(findings);
-    let mut molecules: Vec<Option<Molecule>> = findings.entries.iter().map(|_| None).collect();
-    for verdict in &findings.verdicts {
+    let described = cores::map(&findings.verdicts, |verdict| {
         let entry = &findings.entries[verdict.entry];
-        molecules[verdict.entry] = Some(Molecule {
-            name: typeset::species(&entry.name),
+        json(&Molecule {
+            name: naming.entry(verdict.entry),
             entry: &entry.name,
             origin: &entry.origin,
             status: verdict.status,
             reason: &verdict.reason,
             case: dossiers.of(verdict).map(|dossier| case(findings, verdict, dossier)),
-        });
+        })
+    });
+    let mut molecules = vec![String::from("null"); findings.entries.len()];
+    for (verdict, json) in findings.verdicts.iter().zip(described) {
+        molecules[verdict.entry] = json?;
     }
+    Ok(molecules)
+}
+
+fn spectrum<'a>(findings: &'a Findings, naming: &'a Naming) -> Spectrum<'a> {
+    let band = &findings.band;
+    let whole = |values: &[f32]| pack(values, 0..values.len() / BLOCK);
     let peaks = findings.lines.iter().map(|peak| {
         let entry = peak.carrier.as_ref().map(|carrier| carrier.entry);
-        (peak.freq_mhz, peak.peak_k as f32, peak.snr as f32, sheets::label(findings, peak), entry)
+        (peak.freq_mhz, peak.peak_k as f32, peak.snr as f32, naming.peak(peak), entry)
     });
-    Data {
+    Spectrum {
         block: BLOCK,
         channels: band.channels(),
         segments: &band.segments,
@@ -161,8 +182,6 @@ fn data(findings: &Findings) -> Data<'_> {
         model: whole(&findings.model_k),
         noise_k: band.noise_k.iter().step_by(BLOCK).copied().collect(),
         peaks: peaks.collect(),
-        sheets: sheets::all(findings),
-        molecules,
     }
 }
 

@@ -1,10 +1,14 @@
 //! The tables that people read, in one form for the page and for LaTeX.
 
+use super::Naming;
 use super::typeset::{self, Measure, fixed, significant};
+use crate::cores;
 use crate::identify::findings::{Carrier, Estimate, Feature, Findings, Flag, Status, Verdict};
 use crate::physics::shifted_mhz;
-use crate::store::carrier_name;
 use serde::Serialize;
+
+/// The cells of a column that one core formats at a time.
+const CELLS_AT_ONCE: usize = 1000;
 
 #[derive(Serialize)]
 pub struct Sheet {
@@ -44,7 +48,7 @@ pub struct Row {
 #[serde(untagged)]
 pub enum Cell {
     Plain(String),
-    Measure(Measure),
+    Measure(Box<Measure>),
 }
 
 impl From<String> for Cell {
@@ -53,9 +57,15 @@ impl From<String> for Cell {
     }
 }
 
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        Self::Plain(text.into())
+    }
+}
+
 impl From<Option<Measure>> for Cell {
     fn from(measure: Option<Measure>) -> Self {
-        measure.map_or(Self::Plain(String::new()), Self::Measure)
+        measure.map_or(Self::Plain(String::new()), |measure| Self::Measure(measure.into()))
     }
 }
 
@@ -65,7 +75,7 @@ struct Builder<T> {
     sheet: Sheet,
 }
 
-impl<T: Copy> Builder<T> {
+impl<T: Copy + Sync> Builder<T> {
     fn new(items: Vec<T>, link: impl Fn(T) -> (Option<usize>, Option<f64>)) -> Self {
         let rows = items.iter().map(|&item| link(item)).map(|(entry, freq_mhz)| Row { entry, freq_mhz, cells: vec![] });
         Self {
@@ -74,17 +84,25 @@ impl<T: Copy> Builder<T> {
         }
     }
 
-    fn add<C: Into<Cell>>(mut self, head: &'static str, unit: &'static str, kind: Kind, cell: impl Fn(T) -> C) -> Self {
+    fn add<C: Into<Cell>>(
+        mut self,
+        head: &'static str,
+        unit: &'static str,
+        kind: Kind,
+        cell: impl Fn(T) -> C + Sync,
+    ) -> Self {
         self.sheet.columns.push(Column { head, unit, kind, screen_only: false });
-        self.sheet.rows.iter_mut().zip(&self.items).for_each(|(row, &item)| row.cells.push(cell(item).into()));
+        cores::map(self.sheet.rows.chunks_mut(CELLS_AT_ONCE).zip(self.items.chunks(CELLS_AT_ONCE)), |(rows, items)| {
+            rows.iter_mut().zip(items).for_each(|(row, &item)| row.cells.push(cell(item).into()));
+        });
         self
     }
 
-    fn number<C: Into<Cell>>(self, head: &'static str, unit: &'static str, cell: impl Fn(T) -> C) -> Self {
+    fn number<C: Into<Cell>>(self, head: &'static str, unit: &'static str, cell: impl Fn(T) -> C + Sync) -> Self {
         self.add(head, unit, Kind::Number, cell)
     }
 
-    fn text(self, head: &'static str, cell: impl Fn(T) -> String) -> Self {
+    fn text<C: Into<Cell>>(self, head: &'static str, cell: impl Fn(T) -> C + Sync) -> Self {
         self.add(head, "", Kind::Text, cell)
     }
 
@@ -103,22 +121,18 @@ const FLAGS: &str = "Flags: B, a parameter is on a bound; O, the lines are optic
     constrain the temperature; S, only the beam-averaged column is fixed, not size and column apart; F, foreground gas \
     that fills the beam.";
 
-pub fn all(findings: &Findings) -> Vec<Sheet> {
+pub fn all(findings: &Findings, naming: &Naming) -> Vec<Sheet> {
     let candidates = "Candidates: entries with some evidence, but too little to be accepted.";
     let beam = significant(findings.band.beam_arcsec(), 3);
     let notes = format!("Intervals are 68 %. Beam N is the column averaged over a beam of {beam}″. {FLAGS}");
     vec![
-        fits(findings, Status::Accepted).titled("species", "Species", format!("Detected species. {notes}")),
-        ratios(findings),
-        fits(findings, Status::Candidate).titled("candidates", "Candidates", format!("{candidates} {notes}")),
-        limits(findings),
-        identified(findings),
-        unidentified(findings),
+        fits(findings, naming, Status::Accepted).titled("species", "Species", format!("Detected species. {notes}")),
+        ratios(findings, naming),
+        fits(findings, naming, Status::Candidate).titled("candidates", "Candidates", format!("{candidates} {notes}")),
+        limits(findings, naming),
+        identified(findings, naming),
+        unidentified(findings, naming),
     ]
-}
-
-fn name(findings: &Findings, entry: usize) -> String {
-    typeset::species(&findings.entries[entry].name)
 }
 
 fn flags(estimate: &Estimate) -> String {
@@ -135,7 +149,7 @@ fn flags(estimate: &Estimate) -> String {
 }
 
 /// A row for each component, and one for an entry that has none.
-fn fits(findings: &Findings, status: Status) -> Builder<(&Verdict, Option<&Estimate>)> {
+fn fits<'a>(findings: &'a Findings, naming: &Naming, status: Status) -> Builder<(&'a Verdict, Option<&'a Estimate>)> {
     let mut rows = Vec::new();
     for verdict in findings.verdicts.iter().filter(|verdict| verdict.status == status) {
         rows.extend((0..verdict.components.len().max(1)).map(|at| (verdict, verdict.components.get(at))));
@@ -149,7 +163,7 @@ fn fits(findings: &Findings, status: Status) -> Builder<(&Verdict, Option<&Estim
     };
     let beam_column = |estimate: &Estimate| Measure::new(estimate.beam_column_cm2, estimate.beam_column_interval);
     Builder::new(rows, |row| (Some(row.0.entry), None))
-        .add("Species", "", Kind::Name, |row| name(findings, row.0.entry))
+        .add("Species", "", Kind::Name, |row| naming.entry(row.0.entry))
         .number("Size", "arcsec", parameter(0, 0.0))
         .number("Tₑₓ", "K", parameter(1, 0.0))
         .number("N", "cm⁻²", parameter(2, 0.0))
@@ -167,7 +181,7 @@ fn fits(findings: &Findings, status: Status) -> Builder<(&Verdict, Option<&Estim
         .on_screen()
 }
 
-fn ratios(findings: &Findings) -> Sheet {
+fn ratios(findings: &Findings, naming: &Naming) -> Sheet {
     let accepted = findings.verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
     let rows = accepted.filter_map(|verdict| Some((verdict.entry, verdict.kin.as_ref()?))).collect();
     let is_thick = |entry: usize| {
@@ -177,8 +191,8 @@ fn ratios(findings: &Findings) -> Sheet {
     let caption = "Beam-averaged columns of isotopologues and excited states relative to their parents, with 68 % \
         intervals. Thick lines can hide gas, so a ratio to a thick parent may be only an upper limit.";
     Builder::new(rows, |row| (Some(row.0), None))
-        .add("Species", "", Kind::Name, |row| name(findings, row.0))
-        .text("Parent", |row| name(findings, row.1.parent))
+        .add("Species", "", Kind::Name, |row| naming.entry(row.0))
+        .text("Parent", |row| naming.entry(row.1.parent))
         .number("N / parent's N", "", |(_, kin)| Some(Measure::new(kin.value, kin.interval)))
         .number("Parent's N / N", "", |(_, kin)| {
             Some(Measure::new(kin.value.recip(), kin.interval.map(|[low, high]| [high.recip(), low.recip()])))
@@ -190,13 +204,13 @@ fn ratios(findings: &Findings) -> Sheet {
         .titled("ratios", "Ratios", caption)
 }
 
-fn limits(findings: &Findings) -> Sheet {
+fn limits(findings: &Findings, naming: &Naming) -> Sheet {
     let rows = findings.verdicts.iter().filter(|verdict| verdict.status == Status::Rejected).collect();
     let parameter = |at: usize| move |verdict: &Verdict| Some(Measure::new(verdict.upper_limit?.values()[at], None));
     let caption = "Entries that were searched for and not detected. Each limit is 3σ, on top of the full model, for \
         the size, temperature and width given.";
     Builder::new(rows, |verdict: &Verdict| (Some(verdict.entry), None))
-        .add("Species", "", Kind::Name, |verdict| name(findings, verdict.entry))
+        .add("Species", "", Kind::Name, |verdict| naming.entry(verdict.entry))
         .number("Limit on N", "cm⁻²", parameter(2))
         .number("Size", "arcsec", parameter(0))
         .number("Tₑₓ", "K", parameter(1))
@@ -208,12 +222,12 @@ fn limits(findings: &Findings) -> Sheet {
         .titled("limits", "Not detected", caption)
 }
 
-fn others(findings: &Findings, feature: &Feature) -> String {
-    let share = |&(entry, share): &(usize, f64)| format!("{} {} %", name(findings, entry), fixed(100.0 * share, 0));
+fn others(naming: &Naming, feature: &Feature) -> String {
+    let share = |&(entry, share): &(usize, f64)| format!("{} {} %", naming.entry(entry), fixed(100.0 * share, 0));
     feature.others.iter().map(share).collect::<Vec<_>>().join("; ")
 }
 
-fn identified(findings: &Findings) -> Sheet {
+fn identified(findings: &Findings, naming: &Naming) -> Sheet {
     let rows = findings.lines.iter().filter_map(|feature| Some((feature, feature.carrier.as_ref()?))).collect();
     let line = |carrier: &Carrier| &findings.entries[carrier.entry].lines[carrier.line];
     let of_molecule = |carrier: &Carrier, text: String| {
@@ -223,7 +237,7 @@ fn identified(findings: &Findings) -> Sheet {
         part of it that the species supplies.";
     Builder::new(rows, |(feature, carrier): (&Feature, &Carrier)| (Some(carrier.entry), Some(feature.freq_mhz)))
         .number("Observed", "MHz", |row| fixed(row.0.freq_mhz, 2))
-        .add("Species", "", Kind::Name, |row| typeset::species(carrier_name(findings, row.1)))
+        .add("Species", "", Kind::Name, |row| naming.carrier(row.1))
         .text("Transition", |row| of_molecule(row.1, typeset::transition(&line(row.1).label)))
         .number("Rest", "MHz", |row| fixed(line(row.1).rest_mhz, 3))
         .number("Eᵤₚ", "K", |row| of_molecule(row.1, fixed(line(row.1).e_up_k(), 1)))
@@ -231,12 +245,12 @@ fn identified(findings: &Findings) -> Sheet {
         .number("S/N", "", |row| significant(row.0.snr, 2))
         .number("τ", "", |row| of_molecule(row.1, significant(row.1.opacity, 2)))
         .number("Share", "%", |row| fixed(100.0 * row.1.share, 0))
-        .text("Blended with", |row| others(findings, row.0))
+        .text("Blended with", |row| others(naming, row.0))
         .on_screen()
         .titled("lines", "Lines", caption)
 }
 
-fn unidentified(findings: &Findings) -> Sheet {
+fn unidentified(findings: &Findings, naming: &Naming) -> Sheet {
     let rows = findings.lines.iter().filter(|feature| feature.carrier.is_none()).collect();
     let caption = format!("Unidentified lines. Rest frequencies are for {} km s⁻¹.", fixed(findings.v_lsr_kms, 1));
     Builder::new(rows, |feature: &Feature| (None, Some(feature.freq_mhz)))
@@ -244,18 +258,7 @@ fn unidentified(findings: &Findings) -> Sheet {
         .number("Rest", "MHz", |feature| fixed(feature.freq_mhz / shifted_mhz(1.0, findings.v_lsr_kms), 2))
         .number("Peak", "K", |feature| significant(feature.peak_k, 3))
         .number("S/N", "", |feature| significant(feature.snr, 2))
-        .text("Partly from", |feature| others(findings, feature))
+        .text("Partly from", |feature| others(naming, feature))
         .on_screen()
         .titled("unidentified", "Unidentified", caption)
-}
-
-/// What is written above a peak.
-pub fn label(findings: &Findings, feature: &Feature) -> String {
-    let Some(carrier) = &feature.carrier else { return "U".into() };
-    let entry = &findings.entries[carrier.entry];
-    if entry.is_molecule() && entry.is_ground_state() {
-        typeset::formula(entry.formula())
-    } else {
-        typeset::species(carrier_name(findings, carrier))
-    }
 }

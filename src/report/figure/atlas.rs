@@ -1,13 +1,13 @@
 //! The whole spectrum with its model and labels, in strips.
 
 use super::panel::*;
+use crate::cores;
 use crate::identify::findings::{Feature, Findings};
 use crate::physics::{C_KMS, shifted_mhz};
+use crate::report::Naming;
 use crate::report::dossier::span;
-use crate::report::sheets::label;
 use crate::survey::band::Segment;
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -26,6 +26,7 @@ const SLOTS: usize = 64;
 
 pub struct Atlas<'a> {
     pub findings: &'a Findings,
+    pub naming: Naming<'a>,
     /// Rest frequencies.
     pub range_mhz: [f64; 2],
     /// The width of a strip. None: as wide as leaves the lines and their labels legible.
@@ -46,7 +47,7 @@ impl<'a> Atlas<'a> {
         let strips = self.strips();
         ensure!(!strips.is_empty(), "no window has rest frequencies in --range, which is in MHz unless it has a unit");
         ensure!(strips.len() <= MOST_PAGES * STRIPS_PER_PAGE, "the atlas has over {MOST_PAGES} pages: raise --strip");
-        strips.par_chunks(STRIPS_PER_PAGE).map(|strips| self.page(strips)).collect()
+        cores::map(strips.chunks(STRIPS_PER_PAGE), |strips| self.page(strips)).into_iter().collect()
     }
 
     fn doppler(&self) -> f64 {
@@ -150,14 +151,14 @@ impl<'a> Atlas<'a> {
         for (peak, text_x) in chosen.into_iter().zip(places) {
             let ([x, y], top) = (tip(peak), panel.corner[1]);
             panel.page.line([[text_x, top - 5.0], [x, top], [x, top.max(y - 7.0)]], GREY, 0.25)?;
-            let text = label(self.findings, peak);
+            let text = self.naming.peak(peak);
             let size = LABEL_SIZE.min((LABEL_ROOM - 5.0) / (0.55 * text.chars().count() as f64));
             let colour = match peak.carrier {
                 None => MODEL,
                 Some(_) if is_highlighted(peak) => OWN,
                 Some(_) => DATA,
             };
-            panel.page.upright_text(&text, [text_x, top - 6.0], Lettering { size, colour, ..LEFT })?;
+            panel.page.upright_text(text, [text_x, top - 6.0], Lettering { size, colour, ..LEFT })?;
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! SVG pages to one PDF.
 
+use crate::cores;
 use crate::store::FORMAT_VERSION;
 use anyhow::{Result, anyhow};
 use pdf_writer::{Content, Finish, Name, Pdf, Rect, Ref, TextStr};
-use rayon::prelude::*;
 use std::collections::HashMap;
 use svg2pdf::usvg::fontdb::Source;
 use svg2pdf::usvg::{Options, Tree};
@@ -16,7 +16,7 @@ pub fn pdf(pages: &[String]) -> Result<Vec<u8>> {
         let tree = Tree::from_str(svg, &options)?;
         Ok((svg2pdf::to_chunk(&tree, Default::default()).map_err(|error| anyhow!("{error}"))?, tree.size()))
     };
-    let drawings = pages.par_iter().map(convert).collect::<Result<Vec<_>>>()?;
+    let drawings = cores::map(pages, convert).into_iter().collect::<Result<Vec<_>>>()?;
 
     let (mut pdf, mut next, mut page_ids) = (Pdf::new(), Ref::new(1), Vec::new());
     let [catalog, tree, info] = [(); 3].map(|()| next.bump());

@@ -1,7 +1,8 @@
 // The run's data, and what the other scripts share. The page joins them into one module.
 
 const byId = (id) => document.getElementById(id);
-const run = JSON.parse(byId("run").textContent);
+const jsonOf = (id) => JSON.parse(byId(id).textContent);
+const run = { ...jsonOf("run"), sheets: jsonOf("run-sheets"), molecules: jsonOf("run-molecules") };
 const C_KMS = 299792.458;
 const FONT = "12px system-ui, sans-serif";
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
