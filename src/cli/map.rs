@@ -32,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
     /// Fit the molecules of a model file, or of a run's folder, starting from its values
-    #[arg(long, alias = "model", value_name = "MODEL|RUN", conflicts_with = "species")]
+    #[arg(long, value_name = "MODEL|RUN", conflicts_with = "species")]
     from: Option<PathBuf>,
     /// An image on the cubes' grid; pixels where it is zero or blank are skipped
     #[arg(long, value_name = "FITS")]

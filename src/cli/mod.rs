@@ -8,14 +8,14 @@ mod export;
 mod frequency;
 mod import;
 mod init;
-pub mod inputs;
-pub mod job;
+mod inputs;
+mod job;
 mod manual;
 mod map;
 mod model;
 mod refit;
 mod report;
-pub mod run;
+mod run;
 mod what;
 
 use crate::cluster::{self, Interrupted, progress};
@@ -27,7 +27,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 /// The exit status of a job that was stopped with its work saved: `EX_TEMPFAIL` of sysexits.h.
-pub const UNFINISHED: u8 = 75;
+const UNFINISHED: u8 = 75;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,16 +2,16 @@
 
 mod carriers;
 pub mod dossier;
-pub mod evaluate;
-pub mod figure;
-pub mod latex;
-pub mod maps;
+pub(crate) mod evaluate;
+pub(crate) mod figure;
+pub(crate) mod latex;
+pub(crate) mod maps;
 mod naming;
 mod page;
 mod sheets;
 mod summary;
-pub mod typeset;
+pub(crate) mod typeset;
 
-pub use naming::Naming;
+pub(crate) use naming::Naming;
 pub use page::{FILE, write};
 pub use summary::summary;

@@ -2,9 +2,9 @@
 
 mod columns;
 mod group;
-pub mod line_table;
+pub(crate) mod line_table;
 mod load;
-pub mod maps;
+pub(crate) mod maps;
 pub mod model_file;
 mod save;
 mod tables;

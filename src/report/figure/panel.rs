@@ -16,11 +16,11 @@ pub const DATA_FILL: RGBColor = RGBColor(0xe2, 0xe2, 0xe2);
 pub const GREY: RGBColor = RGBColor(0xb4, 0xb4, 0xb4);
 /// Both columns of a journal's page: 180 mm.
 pub const PAGE_WIDTH: f64 = 510.0;
-pub const TEXT_SIZE: f64 = 7.0;
+const TEXT_SIZE: f64 = 7.0;
 /// Plotters draws on whole units, so they are made too small to see.
 const UNITS_PER_POINT: f64 = 20.0;
 /// The mean width of a character, over the font's size. It errs on the wide side.
-pub const CHARACTER_WIDTH: f64 = 0.62;
+const CHARACTER_WIDTH: f64 = 0.62;
 
 pub type Point = [f64; 2];
 
