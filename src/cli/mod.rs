@@ -163,7 +163,17 @@ pub fn main() -> ExitCode {
 
 /// As `run` is the default, a command that is mistyped or follows a flag would be taken for a spectrum.
 fn parse() -> Result<Cli, clap::Error> {
-    let cli = Cli::try_parse()?;
+    let mut args: Vec<_> = std::env::args_os().collect();
+    // The flags that every command has may come before its name.
+    let common = args
+        .iter()
+        .skip(1)
+        .take_while(|arg| ["-q", "--quiet", "-v", "--verbose"].iter().any(|flag| arg == flag))
+        .count();
+    if args.get(common + 1).is_some_and(|word| Cli::command().find_subcommand(word).is_some()) {
+        args[1..=common + 1].rotate_right(1);
+    }
+    let cli = Cli::try_parse_from(&args)?;
     let Some(word) = cli.run.inputs.files.first().filter(|path| !path.exists()).and_then(|path| path.to_str()) else {
         return Ok(cli);
     };
@@ -172,7 +182,6 @@ fn parse() -> Result<Cli, clap::Error> {
     let names = definition.get_subcommands().map(|command| command.get_name().to_owned());
     match names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|name| likeness(name) > 0.6) {
         Some(name) if name == word => {
-            let mut args: Vec<_> = std::env::args_os().collect();
             let place = args.iter().rposition(|arg| arg == word).unwrap_or(1);
             args[1..=place].rotate_right(1);
             Cli::try_parse_from(args)

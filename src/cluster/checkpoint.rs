@@ -7,6 +7,7 @@
 use super::Fingerprint;
 use super::wire::{Key, key_of};
 use crate::store;
+use crate::survey::hdf5::put_attribute;
 use anyhow::{Context, Result, ensure};
 use hdf5::types::VarLenUnicode;
 use std::collections::HashMap;
@@ -205,7 +206,7 @@ fn read<T>(path: &Path, parse: impl FnOnce(&hdf5::File) -> Result<T>) -> Result<
 
 fn write(path: &Path, fill: impl FnOnce(&hdf5::File) -> Result<()>) -> Result<()> {
     store::write_hdf5(path, |file| {
-        file.new_attr::<u32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+        put_attribute(file, "format_version", FORMAT_VERSION)?;
         fill(file)
     })
 }

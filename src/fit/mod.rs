@@ -91,7 +91,7 @@ impl Task {
             Self::Joint(job) => job.weight(stage),
             Self::Pack(job) => job.weight(stage),
             Self::Measure(job) => job.weight(stage),
-            Self::Tile(job) => job.weight(stage),
+            Self::Tile(job) => job.weight(),
         }
     }
 }

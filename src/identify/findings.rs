@@ -98,10 +98,13 @@ pub struct Estimate {
 impl Estimate {
     /// With no intervals or flags.
     pub fn new(component: Component, band: &Band) -> Self {
-        let beam_column_cm2 = component.column_cm2 * component.filling(band.beam_arcsec());
+        let beam_column_cm2 = component.beam_column_cm2(band.beam_arcsec());
         Self { component, intervals: [None; 5], beam_column_cm2, beam_column_interval: None, flags: Vec::new() }
     }
 }
+
+/// A size or a temperature with a standard deviation of more e-folds than this is not measured.
+pub const LOOSE: f64 = 0.35;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Flag {

@@ -3,14 +3,13 @@
 use super::Mapper;
 use crate::catalog::Entry;
 use crate::fit::tile::{Errors, Finding, Measured, Pixel};
+use crate::identify::findings::LOOSE;
 use crate::model::{Component, Molecule};
 use std::collections::BTreeSet;
 
 /// The bits of a map of flags, from the lowest.
 pub const FLAGS: [&str; 7] =
     ["blank", "upper_limit", "at_bound", "loose_temperature", "size_degenerate", "thick_lines", "global_search"];
-/// A size or a temperature with a standard deviation of more e-folds than this is not measured.
-const LOOSE: f32 = 0.35;
 const PARAMETERS: [(&str, &str, &str); 5] = [
     ("size", "arcsec", "arcsec"),
     ("t_ex", "k", "K"),
@@ -99,9 +98,9 @@ fn of_component(mapper: &Mapper, at: usize, nth: usize) -> Vec<Map> {
         }));
     }
     maps.extend([
-        map("beam_column_cm2", "cm-2", move |pixel| Some(beam_column_cm2(fit(pixel)?.0, beam_arcsec))),
+        map("beam_column_cm2", "cm-2", move |pixel| Some(fit(pixel)?.0.beam_column_cm2(beam_arcsec))),
         map("beam_column_error_cm2", "cm-2", move |pixel| {
-            fit(pixel).map(|(gas, errors)| beam_column_cm2(gas, beam_arcsec) * f64::from(errors.beam_column_sigma))
+            fit(pixel).map(|(gas, errors)| gas.beam_column_cm2(beam_arcsec) * f64::from(errors.beam_column_sigma))
         }),
         map("flags", "", move |pixel| Some(flags(&pixel.molecules[at], nth).into())),
     ]);
@@ -115,7 +114,7 @@ fn of_molecule(mapper: &Mapper, at: usize, molecule: &Molecule) -> Vec<Map> {
     let mut maps = vec![
         map("gain", "", move |pixel| Some(pixel.molecules[at].gain.into())),
         map("column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.column_cm2)),
-        map("beam_column_limit_cm2", "cm-2", move |pixel| Some(beam_column_cm2(limit(pixel)?, beam_arcsec))),
+        map("beam_column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.beam_column_cm2(beam_arcsec))),
     ];
     let mut taken = BTreeSet::new();
     for (index, member) in molecule.members.iter().enumerate().skip(1) {
@@ -132,10 +131,6 @@ fn of_molecule(mapper: &Mapper, at: usize, molecule: &Molecule) -> Vec<Map> {
         }));
     }
     maps
-}
-
-fn beam_column_cm2(gas: Component, beam_arcsec: f64) -> f64 {
-    gas.column_cm2 * gas.filling(beam_arcsec)
 }
 
 fn seen(measured: &Measured, nth: usize) -> Option<(&Component, &Errors)> {
@@ -155,8 +150,8 @@ fn flags(measured: &Measured, nth: usize) -> u8 {
         false,
         errors.is_none(),
         is(|errors| errors.is_at_bound),
-        is(|errors| errors.sigmas[1] > LOOSE),
-        is(|errors| errors.sigmas[0] > LOOSE),
+        is(|errors| f64::from(errors.sigmas[1]) > LOOSE),
+        is(|errors| f64::from(errors.sigmas[0]) > LOOSE),
         is(|errors| errors.is_thick),
         measured.was_searched,
     ];

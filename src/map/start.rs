@@ -98,7 +98,7 @@ impl Start {
 
 /// Each molecule keeps one component, unless the user asked for more: weak ones trade places from pixel to pixel.
 fn main_components(settings: &Settings, findings: &Findings) -> Vec<Molecule> {
-    let beam_column = |gas: &Component| gas.column_cm2 * gas.filling(findings.band.beam_arcsec());
+    let beam_column = |gas: &Component| gas.beam_column_cm2(findings.band.beam_arcsec());
     let mut molecules = findings.molecules.clone();
     for molecule in &mut molecules {
         let entry = &findings.entries[molecule.members[0].entry];

@@ -34,9 +34,8 @@ pub struct Witness {
 
 /// The peaks that one entry's layers would add to `rest` at their main velocity, the most significant first.
 pub fn witnesses(stage: &Stage, rest: &Rest, entry: &Entry, layers: &[Layer], fwhm_kms: f64) -> Vec<Witness> {
-    let rank = |Layer { component, .. }: &Layer| {
-        (!component.foreground, component.column_cm2 * component.filling(stage.band.beam_arcsec()))
-    };
+    let rank =
+        |Layer { component, .. }: &Layer| (!component.foreground, component.beam_column_cm2(stage.band.beam_arcsec()));
     let main = layers.iter().reduce(|best, next| if rank(next) > rank(best) { next } else { best });
     let Some(Layer { component, .. }) = main else { return Vec::new() };
     let place = |(index, rest_mhz)| Some((index, stage.channel_of(rest_mhz, component.offset_kms)?));

@@ -4,13 +4,10 @@ use super::groups::Group;
 use crate::catalog::{Entry, kinship};
 use crate::cores;
 use crate::fit::Variable;
-use crate::identify::findings::{Estimate, Findings, Flag, Ratio};
+use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Ratio};
 use crate::model::{Component, line_opacity};
 use crate::physics::shifted_mhz;
 use crate::settings::Settings;
-
-/// A size or a temperature with a standard deviation of more e-folds than this is not measured.
-const LOOSE: f64 = 0.35;
 
 /// How a quantity changes with the variables: a group, one of its variables, and the slope.
 type Slopes = Vec<(usize, usize, f64)>;

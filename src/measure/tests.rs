@@ -168,7 +168,7 @@ fn interval_trial(field: &Field, number: usize) -> [(f64, bool); 2] {
     let objective = Objective { stage: &stage, rest: &rest, likelihood: Likelihood::LOPSIDED, shift: 0 };
     let descent = Descent { most_steps: 30, tolerance: 0.05, relative: 0.0 };
     findings.molecules = recipe.molecules(&objective.descend(&recipe, recipe.start(), descent).0);
-    let beam_column_cm2 = truth.column_cm2 * truth.filling(beam_arcsec);
+    let beam_column_cm2 = truth.beam_column_cm2(beam_arcsec);
     measure(&mut findings);
     let estimate = &findings.verdicts[0].components[0];
     let judge = |value: f64, interval: Option<[f64; 2]>, truth: f64| {

@@ -29,6 +29,11 @@ impl Component {
     pub fn filling(&self, beam_arcsec: f64) -> f64 {
         if self.foreground { 1.0 } else { 1.0 / (1.0 + (beam_arcsec / self.size_arcsec).powi(2)) }
     }
+
+    /// Its column, averaged over a beam.
+    pub fn beam_column_cm2(&self, beam_arcsec: f64) -> f64 {
+        self.column_cm2 * self.filling(beam_arcsec)
+    }
 }
 
 /// One component of one entry. Opacities add within a layer, and layers add in brightness.

@@ -103,7 +103,7 @@ impl<'a> Dossiers<'a> {
         let (basis, mut layers) = self.layers_of(verdict)?;
         // The first is then the one at whose velocity the census judges the lines.
         let beam_arcsec = self.findings.band.beam_arcsec();
-        let rank = |Layer { component: gas, .. }: &Layer| (gas.foreground, -gas.column_cm2 * gas.filling(beam_arcsec));
+        let rank = |Layer { component: gas, .. }: &Layer| (gas.foreground, -gas.beam_column_cm2(beam_arcsec));
         layers.sort_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
         let entry = &self.findings.entries[verdict.entry];
         let rest = self.whole.without(&self.stage, if basis == Basis::Model { &layers } else { &[] });

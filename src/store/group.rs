@@ -1,24 +1,14 @@
 //! Tables and attributes in HDF5. A table is a group with one dataset for each column.
 
 use super::columns::{Cells, Label, Table, unit_of};
+use crate::survey::hdf5::unicode;
+pub use crate::survey::hdf5::{put_attribute, put_text_attribute};
 use anyhow::{Context, Result, ensure};
 use hdf5::types::VarLenUnicode;
 use hdf5::{Group, H5Type, Location};
 
 /// A column longer than this is taken for damage, before any memory is claimed for it.
 const MOST_ROWS: usize = 500_000_000;
-
-fn unicode(text: &str) -> VarLenUnicode {
-    text.parse().or_else(|_| text.replace('\0', "\u{fffd}").parse()).expect("only NUL is refused")
-}
-
-pub fn put_attribute<T: H5Type>(place: &Location, name: &str, value: T) -> Result<()> {
-    Ok(place.new_attr::<T>().create(name)?.write_scalar(&value)?)
-}
-
-pub fn put_text_attribute(place: &Location, name: &str, text: &str) -> Result<()> {
-    put_attribute(place, name, unicode(text))
-}
 
 pub fn attribute<T: H5Type>(place: &Location, name: &str) -> Result<T> {
     place.attr(name).and_then(|attr| attr.read_scalar()).with_context(|| format!("cannot read the attribute {name}"))

@@ -6,6 +6,7 @@ use super::frame::{Frame, align};
 use super::grid::{Grid, MIN_CHANNELS};
 use super::trace::Trace;
 use super::{Survey, Window, clean, fits, hdf5, overlap, text};
+use crate::cores;
 use crate::settings::{Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
@@ -13,9 +14,9 @@ use std::path::Path;
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
     let (mut windows, mut notes, mut frame) = (Vec::new(), Notes::default(), None);
-    for spectrum in &settings.spectra {
+    for (spectrum, traces) in settings.spectra.iter().zip(cores::map(&settings.spectra, read)) {
         let mut said = Vec::new();
-        let read = read(spectrum, &mut frame, &mut said);
+        let read = traces.and_then(|traces| windows_of(traces, spectrum, &mut frame, &mut said));
         windows.extend(read.with_context(|| format!("cannot read {}", spectrum.file.display()))?);
         notes.add(&name_of(&spectrum.file), said);
     }
@@ -47,16 +48,24 @@ pub(super) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn read(spectrum: &Spectrum, frame: &mut Option<Frame>, notes: &mut Vec<String>) -> Result<Vec<Window>> {
+fn read(spectrum: &Spectrum) -> Result<Vec<Trace>> {
     let (format, file) = Format::open(&spectrum.file)?;
     let is_fits = format == Format::Fits;
     let for_cubes = spectrum.pixel.is_some() || spectrum.radius_arcsec.is_some() || spectrum.continuum_file.is_some();
     ensure!(is_fits || !for_cubes, "pixel, radius_arcsec and continuum_file are for FITS cubes, and this is not one");
-    let traces = match format {
-        Format::Fits => fits::read(file.path(), spectrum)?,
-        Format::Hdf5 => hdf5::read(file.path(), spectrum)?,
-        Format::Text => vec![text::read(file.path(), spectrum)?],
-    };
+    match format {
+        Format::Fits => fits::read(file.path(), spectrum),
+        Format::Hdf5 => hdf5::read(file.path(), spectrum),
+        Format::Text => Ok(vec![text::read(file.path(), spectrum)?]),
+    }
+}
+
+fn windows_of(
+    traces: Vec<Trace>,
+    spectrum: &Spectrum,
+    frame: &mut Option<Frame>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Window>> {
     let mut windows = Vec::new();
     for trace in traces {
         let part = trace.part.clone();

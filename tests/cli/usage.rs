@@ -29,6 +29,10 @@ fn bad_flags_say_what_is_allowed() {
 fn a_command_may_follow_flags_and_a_mistyped_one_is_recognised() {
     let sandbox = Sandbox::with_example();
     assert_mentions(&sandbox.ok(&["-q", "--seed", "5", "run", "--dry-run"]).stdout, &["Seed         5"]);
+    assert_mentions(
+        &sandbox.ok(&["-q", "what", "90976.7", "--within-kms", "20", "--catalog", "example-catalog.db.gz"]).stdout,
+        &["HCCCN"],
+    );
     assert_mentions(&sandbox.fails(&["exprot", "results"]), &["Did you mean `export`?"]);
     assert_mentions(&sandbox.fails(&["orion.dat"]), &["orion.dat does not exist"]);
 }

@@ -99,7 +99,7 @@ impl Bench<'_> {
     pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
         let share = |Layer { entry, component }: &Layer| {
             let most_cm2 = self.context.h2_cm2 * self.context.ceilings[*entry].abundance(component.t_ex_k);
-            component.column_cm2 * component.filling(self.gas_of(*entry).beam_arcsec) / most_cm2
+            component.beam_column_cm2(self.gas_of(*entry).beam_arcsec) / most_cm2
         };
         1.5 * layers.iter().filter(|layer| !layer.component.foreground).map(share).fold(1.0, f64::max).ln()
     }
@@ -202,7 +202,7 @@ impl Family {
     fn complexity(&self, bench: Bench) -> f64 {
         let clouds: usize = self.clouds.iter().map(|cloud| cloud.components.len()).sum();
         let (components, beam_arcsec) = (&self.emission.components, bench.context.molecular.beam_arcsec);
-        let in_beam_cm2 = |component: &Component| component.column_cm2 * component.filling(beam_arcsec);
+        let in_beam_cm2 = |component: &Component| component.beam_column_cm2(beam_arcsec);
         // A huge column of cold gas can fit any one line from a low level.
         let cost = |further: &Component| {
             let excess = if further.t_ex_k < 0.5 * components[0].t_ex_k {

@@ -8,7 +8,7 @@ mod search;
 
 use super::measure::Scatter;
 use super::{Recipe, Scene};
-use crate::model::{Molecule, Stage};
+use crate::model::Molecule;
 use crate::survey::Survey;
 use pixel::Guess;
 use serde::{Deserialize, Serialize};
@@ -115,7 +115,7 @@ impl Job {
         beside.into_iter().flatten().filter(|&other| other < self.spectra.len())
     }
 
-    pub fn weight(&self, _stage: &Stage) -> u64 {
+    pub fn weight(&self) -> u64 {
         self.spectra.iter().flatten().count() as u64
     }
 }

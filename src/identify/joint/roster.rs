@@ -2,6 +2,7 @@
 
 use crate::catalog::chemistry::{self, Ceiling, Expectation};
 use crate::catalog::{Entry, kinship};
+use crate::cores;
 use crate::model::Stage;
 use crate::settings::{Selection, Settings};
 use std::collections::HashMap;
@@ -79,46 +80,65 @@ impl Roster {
 
     /// The last of the entries are recombination lines, of which `series` says what to expect.
     pub fn new(settings: &Settings, stage: &Stage, entries: &[Entry], series: &[Expectation]) -> Self {
+        let first_series = entries.len() - series.len();
+        let priors = cores::map(entries.iter().enumerate(), |(index, entry)| {
+            Prior::new(settings, entry, index.checked_sub(first_series).map(|place| series[place]))
+        });
         let mut roster =
             Self { expectations: Vec::new(), ceilings: Vec::new(), roles: Vec::new(), families: Vec::new() };
         let mut numbers: HashMap<String, usize> = HashMap::new();
-        for (index, entry) in entries.iter().enumerate() {
-            let (formula, is_ground) = (entry.formula(), !entry.is_molecule() || entry.is_ground_state());
-            let (name, expected, molecule) = match (index + series.len()).checked_sub(entries.len()) {
-                Some(place) => (String::new(), series[place], IONISED),
-                None => kin_of(settings, formula, is_ground),
-            };
+        for (index, Prior { family_name, expected, ceiling, role }) in priors.into_iter().enumerate() {
             let family = numbers.len();
-            let family = *numbers.entry(name).or_insert(family);
+            let family = *numbers.entry(family_name).or_insert(family);
             roster.families.resize(numbers.len(), Vec::new());
             roster.families[family].extend((stage.line_count(index) > 0).then_some(index));
-            let orphan = if !is_ground {
-                ORPHAN_STATE
-            } else if expected.ratio < 1.0 {
-                ORPHAN
-            } else {
-                1.0
-            };
-            let least = if matches!(settings.species, Selection::Listed(_)) && is_ground { LISTED } else { 0.0 };
-            roster.roles.push(Role {
-                family,
-                birth_family: family,
-                alone: (molecule * expected.probability * orphan).max(least),
-                molecule,
-                is_deuterated: is_ground && entry.is_molecule() && chemistry::deuterium_atoms(formula) == 1,
-                absorber_rank: chemistry::absorber_rank(formula).filter(|_| is_ground && entry.is_molecule()),
-                components: settings.components.get(formula).copied(),
-            });
-            let most_ratio = (expected.ratio * 10f64.powf(expected.scatter_dex)).min(1.0);
-            let is_bounded = entry.is_molecule() && settings.bounds.column_cm2.is_none();
-            let ceiling = if is_bounded { chemistry::ceiling(formula) } else { Ceiling::NONE };
-            roster.ceilings.push(Ceiling { warm: most_ratio * ceiling.warm, ..ceiling });
+            roster.roles.push(Role { family, birth_family: family, ..role });
+            roster.ceilings.push(ceiling);
             roster.expectations.push(expected);
         }
         for family in &mut roster.families {
             family.sort_by(|&a, &b| roster.expectations[a].rank().total_cmp(&roster.expectations[b].rank()));
         }
         roster
+    }
+}
+
+/// What chemistry and the settings say of one entry. Its role has no family yet.
+struct Prior {
+    family_name: String,
+    expected: Expectation,
+    ceiling: Ceiling,
+    role: Role,
+}
+
+impl Prior {
+    fn new(settings: &Settings, entry: &Entry, series: Option<Expectation>) -> Self {
+        let (formula, is_ground) = (entry.formula(), !entry.is_molecule() || entry.is_ground_state());
+        let (family_name, expected, molecule) = match series {
+            Some(expected) => (String::new(), expected, IONISED),
+            None => kin_of(settings, formula, is_ground),
+        };
+        let orphan = if !is_ground {
+            ORPHAN_STATE
+        } else if expected.ratio < 1.0 {
+            ORPHAN
+        } else {
+            1.0
+        };
+        let least = if matches!(settings.species, Selection::Listed(_)) && is_ground { LISTED } else { 0.0 };
+        let role = Role {
+            family: 0,
+            birth_family: 0,
+            alone: (molecule * expected.probability * orphan).max(least),
+            molecule,
+            is_deuterated: is_ground && entry.is_molecule() && chemistry::deuterium_atoms(formula) == 1,
+            absorber_rank: chemistry::absorber_rank(formula).filter(|_| is_ground && entry.is_molecule()),
+            components: settings.components.get(formula).copied(),
+        };
+        let most_ratio = (expected.ratio * 10f64.powf(expected.scatter_dex)).min(1.0);
+        let is_bounded = entry.is_molecule() && settings.bounds.column_cm2.is_none();
+        let ceiling = if is_bounded { chemistry::ceiling(formula) } else { Ceiling::NONE };
+        Self { family_name, expected, ceiling: Ceiling { warm: most_ratio * ceiling.warm, ..ceiling }, role }
     }
 }
 

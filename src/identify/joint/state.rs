@@ -144,7 +144,7 @@ impl State {
         let least_h2_cm2 = |&index: &usize| {
             let Layer { entry, component } = self.families[index].emission.layers().next()?;
             let most_abundance = self.context.ceilings[entry].abundance(component.t_ex_k);
-            Some(component.column_cm2 * component.filling(self.context.molecular.beam_arcsec) / most_abundance)
+            Some(component.beam_column_cm2(self.context.molecular.beam_arcsec) / most_abundance)
         };
         let least_h2_cm2 = families.iter().filter_map(least_h2_cm2).fold(0.0, f64::max);
         if mains.len() >= 2 && least_h2_cm2 > 0.0 {

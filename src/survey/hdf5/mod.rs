@@ -7,7 +7,7 @@ pub(super) use read::{frame, read};
 use super::{Beam, Frame, Survey, Window};
 use anyhow::Result;
 use hdf5::types::VarLenUnicode;
-use hdf5::{File, FileBuilder, Location};
+use hdf5::{File, FileBuilder, H5Type, Location};
 use std::path::Path;
 
 const FORMAT: &str = "spectuner-mpi spectra";
@@ -15,12 +15,12 @@ const FORMAT_VERSION: u32 = 1;
 
 /// Puts a survey into an empty file, as input for a later run.
 pub fn save(file: &File, survey: &Survey, frame: Option<Frame>) -> Result<()> {
-    put_text(file, "format", FORMAT)?;
-    file.new_attr::<u32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
-    put_text(file, "notes", &survey.notes.join("\n"))?;
+    put_text_attribute(file, "format", FORMAT)?;
+    put_attribute(file, "format_version", FORMAT_VERSION)?;
+    put_text_attribute(file, "notes", &survey.notes.join("\n"))?;
     if let Some(frame) = frame {
         let name = if let Frame::Source(_) = frame { "source_frame_kms" } else { "observer_frame_kms" };
-        file.new_attr::<f64>().create(name)?.write_scalar(&frame.rest_kms())?;
+        put_attribute(file, name, frame.rest_kms())?;
     }
     for (index, window) in survey.windows.iter().enumerate() {
         write_window(&file.create_group(&format!("window{index}"))?, window)?;
@@ -57,23 +57,29 @@ fn write_window(group: &hdf5::Group, window: &Window) -> Result<()> {
     let (frequency, intensity) = (group.new_dataset_builder(), group.new_dataset_builder());
     let frequency = frequency.shuffle().deflate(4).with_data(&freq_mhz).create("frequency")?;
     let intensity = intensity.with_data(&window.temp_k).create("intensity")?;
-    put_text(&frequency, "unit", "MHz")?;
-    put_text(&intensity, "unit", "K")?;
-    put_text(group, "name", &window.name)?;
-    let put = |name: &str, value: f64| group.new_attr::<f64>().create(name)?.write_scalar(&value);
+    put_text_attribute(&frequency, "unit", "MHz")?;
+    put_text_attribute(&intensity, "unit", "K")?;
+    put_text_attribute(group, "name", &window.name)?;
     match window.beam {
-        Beam::Dish { diameter_m } => put("dish_m", diameter_m)?,
+        Beam::Dish { diameter_m } => put_attribute(group, "dish_m", diameter_m)?,
         Beam::Gaussian { major_arcsec, minor_arcsec } => {
             group.new_attr_builder().with_data(&[major_arcsec, minor_arcsec]).create("beam_arcsec")?;
         }
     }
     if let Some(noise_k) = window.noise_k {
-        put("noise_k", noise_k)?;
+        put_attribute(group, "noise_k", noise_k)?;
     }
-    Ok(put("continuum_k", window.continuum_k)?)
+    put_attribute(group, "continuum_k", window.continuum_k)
 }
 
-fn put_text(place: &Location, name: &str, text: &str) -> Result<()> {
-    let text: VarLenUnicode = text.replace('\0', "").parse()?;
-    Ok(place.new_attr::<VarLenUnicode>().create(name)?.write_scalar(&text)?)
+pub fn unicode(text: &str) -> VarLenUnicode {
+    text.parse().or_else(|_| text.replace('\0', "\u{fffd}").parse()).expect("only NUL is refused")
+}
+
+pub fn put_attribute<T: H5Type>(place: &Location, name: &str, value: T) -> Result<()> {
+    Ok(place.new_attr::<T>().create(name)?.write_scalar(&value)?)
+}
+
+pub fn put_text_attribute(place: &Location, name: &str, text: &str) -> Result<()> {
+    put_attribute(place, name, unicode(text))
 }
