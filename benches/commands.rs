@@ -12,7 +12,7 @@ const ENOUGH_S: f64 = 2.0;
 const MOST_RUNS: usize = 5;
 
 /// A name for the input, and the arguments, in order: later rows read what earlier ones wrote.
-/// `ref` is a link to the reference data.
+/// `ref` is a link to the reference data. A name that ends in AVX2 keeps the program to those instructions.
 const ROWS: &[(&str, &str)] = &[
     ("", "--help"),
     ("example", "example --force"),
@@ -42,6 +42,7 @@ const ROWS: &[(&str, &str)] = &[
     ("iras16293b-alma", "run ref/observed/iras16293b-alma --species all --force"),
     ("sgrb2n-iram", "run ref/surveys/sgrb2n-iram --method paper --force"),
     ("sgrb2n-iram", "run ref/surveys/sgrb2n-iram --species all --out large --force"),
+    ("sgrb2n-iram, AVX2", "run ref/surveys/sgrb2n-iram --species all --force"),
     ("sgrb2n-iram", "run ref/surveys/sgrb2n-iram --species all --dry-run"),
     ("sgrb2n-iram", "init ref/surveys/sgrb2n-iram/window2.dat --dish-m 30 --out new.toml --force"),
     ("sgrb2n-iram", "import ref/surveys/sgrb2n-iram --force"),
@@ -70,18 +71,22 @@ fn main() {
         let is_needed = line.contains("--out small") || line.contains("--out large");
         let has_input = reference.is_some() || ["", "example"].contains(&input);
         if has_input && (is_needed || input.contains(&word) || line.contains(&word)) {
-            let Cost { wall_s, cpu_s, peak_mb } = time(&sandbox, line, input.ends_with("first use"));
+            let Cost { wall_s, cpu_s, peak_mb } = time(&sandbox, input, line);
             let units = unit_s.map_or("-".into(), |unit_s| format!("{:.1}", cpu_s / unit_s));
             println!("{input:25} {wall_s:8.3} {cpu_s:8.3} {units:>10} {peak_mb:6.0}  {}", line.replace(" --force", ""));
         }
     }
 }
 
-fn time(sandbox: &Sandbox, line: &str, only_once: bool) -> Cost {
-    let command = || sandbox.command(&line.split(' ').collect::<Vec<_>>());
+fn time(sandbox: &Sandbox, input: &str, line: &str) -> Cost {
+    let command = || {
+        let mut command = sandbox.command(&line.split(' ').collect::<Vec<_>>());
+        command.envs(input.ends_with("AVX2").then_some((spectuner_mpi::simd::LIMIT_VARIABLE, "avx2")));
+        command
+    };
     let first = Cost::of(&mut command());
     match ((ENOUGH_S / first.wall_s) as usize).min(MOST_RUNS) {
-        runs if runs > 1 && !only_once => Cost::best_of(runs, [command()])[0],
+        runs if runs > 1 && !input.ends_with("first use") => Cost::best_of(runs, [command()])[0],
         _ => first,
     }
 }

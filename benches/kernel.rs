@@ -68,6 +68,11 @@ fn main() -> anyhow::Result<()> {
         ratios.push((theirs_us / whole_us).ln());
     }
     println!("The geometric mean of the ratios is {:.0}.\n", (ratios.iter().sum::<f64>() / ratios.len() as f64).exp());
+    #[cfg(target_arch = "x86_64")]
+    if LEVEL.as_avx512().is_some() {
+        let mut again = std::process::Command::new(std::env::current_exe()?);
+        anyhow::ensure!(again.arg(name).env(simd::LIMIT_VARIABLE, "avx2").status()?.success(), "it failed on AVX2");
+    }
     Ok(())
 }
 

@@ -8,8 +8,9 @@ use std::ops::{Add, Sub};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// What each loop adds to a span, for waking other cores and hearing back from them.
-const WAKE_S: f64 = 50e-6;
+/// What a loop is taken to add to a span, to wake other cores and hear back from them, and to hand out each piece.
+const LOOP_S: f64 = 50e-6;
+const PIECE_S: f64 = 2e-6;
 
 static OCCUPIED: AtomicUsize = AtomicUsize::new(0);
 
@@ -59,7 +60,7 @@ pub fn map<T: Send, U: Send>(pieces: impl IntoIterator<Item = T>, work: impl Fn(
     });
     let (results, times): (Vec<U>, Vec<Clock>) = done.into_iter().flatten().unzip();
     let work_s = times.iter().map(|time| time.work_s).sum();
-    let span_s = times.iter().map(|time| time.span_s).fold(0.0, f64::max) + WAKE_S;
+    let span_s = times.iter().map(|time| time.span_s).fold(0.0, f64::max) + LOOP_S + PIECE_S * times.len() as f64;
     LEAD.set(LEAD.get() + (start + Clock { work_s, span_s } - Clock::now()));
     results
 }

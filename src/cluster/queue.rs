@@ -116,13 +116,14 @@ impl Queue {
     }
 
     pub fn push(&self, batch: Vec<Work>) {
-        let wake = batch.len().min(self.threads);
         let mut waiting = self.waiting.lock().unwrap();
         waiting.weight += batch.iter().map(|work| u128::from(work.weight)).sum::<u128>();
         waiting.work.extend(batch);
         drop(waiting);
         self.wake_mpi();
-        (0..wake).for_each(|_| self.filled.notify_one());
+        // Each thread wakes two more. If this one woke them all while it still holds a core, the system would put two on
+        // one core, and take milliseconds to part them.
+        self.filled.notify_one();
     }
 
     /// Takes the next task for another rank, if it `suits`.
@@ -163,7 +164,12 @@ impl Queue {
     fn next(&self) -> Option<Work> {
         let waiting = self.waiting.lock().unwrap();
         let mut waiting = self.filled.wait_while(waiting, |w| w.work.is_empty() && !w.closed).unwrap();
-        waiting.pop(0).inspect(|_| _ = self.busy.fetch_add(1, Relaxed))
+        let work = waiting.pop(0)?;
+        let idle = self.threads - 1 - self.busy.fetch_add(1, Relaxed);
+        let wake = waiting.work.len().min(idle).min(2);
+        drop(waiting);
+        (0..wake).for_each(|_| self.filled.notify_one());
+        Some(work)
     }
 
     fn run(&self, Work { slip, scene, mut task, .. }: Work, rank: usize) -> Result<Option<News>> {

@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 /// Each side speaks at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(10);
 pub type Key = u128;
 
 pub fn key_of(bytes: &[u8]) -> Key {
-    xxhash_rust::xxh3::xxh3_128(bytes)
+    xxh3_128(bytes)
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -68,9 +69,12 @@ pub struct Parcel {
 
 impl Parcel {
     pub fn new(order: &Order, will_be_sent: bool) -> Result<Self> {
-        let bytes = encode(order)?;
-        let (key, size_bytes) = (key_of(&bytes), bytes.len());
-        Ok(Self { key, size_bytes, bytes: Arc::new(if will_be_sent { bytes } else { Vec::new() }) })
+        if will_be_sent {
+            let bytes = encode(order)?;
+            return Ok(Self { key: key_of(&bytes), size_bytes: bytes.len(), bytes: Arc::new(bytes) });
+        }
+        let key = postcard::to_io(order, Xxh3::new())?.digest128();
+        Ok(Self { key, size_bytes: postcard::experimental::serialized_size(order)?, bytes: Arc::default() })
     }
 }
 

@@ -26,7 +26,11 @@ pub trait Executor {
 
     /// The outcomes of the tasks, in their order.
     fn run_all(&mut self, scene: &Scene, tasks: Vec<Task>) -> Result<Vec<Outcome>> {
-        self.submit(scene, tasks).into_iter().map(|ticket| self.take(ticket)).collect()
+        // The last is among the last to finish, so this thread is not woken for each in turn.
+        let tickets = self.submit(scene, tasks).into_iter().rev();
+        let mut outcomes = tickets.map(|ticket| self.take(ticket)).collect::<Result<Vec<Outcome>>>()?;
+        outcomes.reverse();
+        Ok(outcomes)
     }
 }
 
