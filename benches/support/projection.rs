@@ -50,7 +50,7 @@ pub fn phases(trace: &Trace) -> Vec<Phase> {
     for event in &trace.events {
         let (phase, before_s) = (phases.last_mut().unwrap(), now_s);
         phase.work_s += event.serial_s;
-        now_s += event.serial_span_s.unwrap_or(event.serial_s);
+        now_s += event.serial_span_s;
         match &event.action {
             Action::Submit { tickets, .. } => {
                 for (ticket, time) in tickets.iter().filter_map(|ticket| times.get_key_value(ticket)) {
@@ -111,7 +111,7 @@ pub fn apart_s(trace: &Trace, ranks: usize) -> f64 {
 fn task_times(trace: &Trace) -> HashMap<u64, Clock> {
     let taken = trace.events.iter().filter_map(|event| match event.action {
         Action::Take { ticket, task_s, task_span_s, .. } => {
-            Some((ticket, Clock { work_s: task_s, span_s: task_span_s.unwrap_or(task_s) }))
+            Some((ticket, Clock { work_s: task_s, span_s: task_span_s }))
         }
         _ => None,
     });

@@ -130,6 +130,8 @@ pub fn for_each_line(stream: impl Read, mut each: impl FnMut(usize, &str) -> Res
         if reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes).context("cannot read it")? == 0 {
             break;
         }
+        let has_bare_returns = !bytes.contains(&0) && bytes.trim_ascii_end().contains(&b'\r');
+        ensure!(!has_bare_returns, "its lines end in CR alone: save it with Unix or Windows line endings");
         ensure!(
             bytes.len() < MAX_LINE_BYTES && !bytes.contains(&0),
             "it is neither an SQLite database nor text in lines"
@@ -142,6 +144,13 @@ pub fn for_each_line(stream: impl Read, mut each: impl FnMut(usize, &str) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn lines_that_end_in_a_bare_return_are_refused_by_name() {
+        assert!(for_each_line(&b"one\r\ntwo\r\n"[..], |_, _| Ok(())).is_ok());
+        let refusal = for_each_line(&b"one\rtwo\r"[..], |_, _| Ok(())).unwrap_err();
+        assert!(refusal.to_string().contains("CR alone"));
+    }
 
     #[test]
     fn listed_names_become_entry_names() {

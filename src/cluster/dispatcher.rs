@@ -96,8 +96,8 @@ impl Executor for Dispatcher<'_> {
             return Ok(postcard::from_bytes(&self.finished.outcome(key)?)?);
         }
         let done = self.ledger.wait_for(ticket.0)?;
-        let Clock { work_s: task_s, span_s } = done.time;
-        self.recorder.note(|| Action::Take { ticket: ticket.0, rank: done.rank, task_s, task_span_s: Some(span_s) });
+        let Clock { work_s: task_s, span_s: task_span_s } = done.time;
+        self.recorder.note(|| Action::Take { ticket: ticket.0, rank: done.rank, task_s, task_span_s });
         Ok(postcard::from_bytes(&done.outcome)?)
     }
 

@@ -19,8 +19,8 @@ pub struct Trace {
 pub struct Event {
     /// The method's own CPU time since the event before.
     pub serial_s: f64,
-    /// What idle cores could leave of that. None if they could do nothing.
-    pub serial_span_s: Option<f64>,
+    /// What idle cores could leave of that.
+    pub serial_span_s: f64,
     #[serde(flatten)]
     pub action: Action,
 }
@@ -42,7 +42,7 @@ pub enum Action {
         rank: usize,
         /// The task's CPU time, and what idle cores could leave of it.
         task_s: f64,
-        task_span_s: Option<f64>,
+        task_span_s: f64,
     },
     Cancel {
         ticket: u64,
@@ -66,7 +66,7 @@ impl Recorder {
         if let Some(events) = &mut self.events {
             let before = std::mem::replace(&mut self.last_event, Clock::now());
             let Clock { work_s, span_s } = self.last_event - before;
-            events.push(Event { serial_s: work_s, serial_span_s: Some(span_s), action: action() });
+            events.push(Event { serial_s: work_s, serial_span_s: span_s, action: action() });
         }
     }
 
