@@ -6,10 +6,12 @@
 
 #[path = "../tests/cli/sky.rs"]
 mod sky;
+pub mod support;
 
 use rand::RngExt;
 use sky::{BEAM_ARCSEC, NOISE_K, Sky};
 use spectuner_mpi::catalog::Catalog;
+use spectuner_mpi::cores::Clock;
 use spectuner_mpi::fit::{Objective, Recipe, Variable};
 use spectuner_mpi::loss::{Likelihood, Rest};
 use spectuner_mpi::model::{Layer, Molecule};
@@ -17,6 +19,8 @@ use spectuner_mpi::optimize::{Descent, Swarm, stream};
 use spectuner_mpi::survey::fits::Image;
 use std::path::PathBuf;
 use std::process::Command;
+use support::Cost;
+use support::common::BINARY;
 
 const SPECIES: [(&str, f64); 5] =
     [("CH3OH", 3e18), ("CH3OCHO", 4e17), ("CH3OCH3", 5e17), ("C2H5CN", 4e16), ("C2H3CN", 1.5e16)];
@@ -27,7 +31,7 @@ const DESCENT: Descent = Descent { most_steps: 200, tolerance: 0.001, relative: 
 const PLAIN_DETECTION: f64 = 36.0;
 
 fn main() {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let args = support::arguments();
     let Some(catalog) = args.first() else { return println!("cube: skipped, since no catalogue was named") };
     let number = |at: usize, default: f64| args.get(at).map_or(default, |arg| arg.parse().unwrap());
     let (side, sample) = (number(1, 100.0) as usize, number(2, 100.0) as usize);
@@ -38,18 +42,17 @@ fn main() {
     if !dir.join("cube.fits").exists() {
         sky.write(&dir.join("cube.fits"), &[], |_, _| ());
     }
-    let mut map = Command::new(env!("CARGO_BIN_EXE_spectuner-mpi"));
+    let mut map = Command::new(BINARY);
     map.arg("map").arg(dir.join("cube.fits")).arg("--out").arg(dir.join("maps"));
     map.args(["--catalog", catalog, "--species", &SPECIES.map(|(formula, _)| formula).join(","), "--force", "--quiet"]);
-    assert!(map.status().unwrap().success());
-    let (map_s, peak_mb) = usage(libc::RUSAGE_CHILDREN);
+    let Cost { cpu_s: map_s, peak_mb, .. } = Cost::of(&mut map);
     let pixel_ms = 1e3 * map_s / (side * side) as f64;
     println!("map: {map_s:.1} CPU-seconds, {:.2} ms a pixel a molecule, {peak_mb:.0} MB at most", pixel_ms / 5.0);
 
     let mut residuals = Image::open(&dir.join("maps/cube.residual.fits")).unwrap().unwrap();
     let open = |(formula, _)| Image::open(&dir.join(format!("maps/maps/{formula}/flags.fits"))).unwrap().unwrap();
     let mut flags = SPECIES.map(open);
-    let (mut random, before_s) = (stream(1, "sample"), usage(libc::RUSAGE_SELF).0);
+    let (mut random, before_s) = (stream(1, "sample"), Clock::now().work_s);
     let excess = |_| {
         let [x, y] = [0; 2].map(|_| random.random_range(0..side));
         let ours = chi_square(residuals.spectra(x..x + 1, y..y + 1, 0..10_000).unwrap().remove(0).into_iter());
@@ -58,7 +61,7 @@ fn main() {
     };
     let mut excesses: Vec<(f64, [usize; 2])> = (0..sample).map(excess).collect();
     excesses.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let search_ms = 1e3 * (usage(libc::RUSAGE_SELF).0 - before_s) / sample as f64;
+    let search_ms = 1e3 * (Clock::now().work_s - before_s) / sample as f64;
     println!("long search: {search_ms:.0} ms a pixel, {:.0} times as long", search_ms / pixel_ms);
     println!("chi-square of the map less that of the long search, in {sample} pixels of 10,000 channels:");
     for limit in [2.0, 5.0, 10.0, 25.0] {
@@ -66,18 +69,6 @@ fn main() {
         println!("  at most {limit:2}: {:.1} %", 100.0 * share);
     }
     println!("  median {:.1}; worst {:.1?}", excesses[sample / 2].0, &excesses[..sample.min(5)]);
-}
-
-/// CPU-seconds, and the peak of memory in MB.
-fn usage(who: libc::c_int) -> (f64, f64) {
-    // SAFETY: the struct is plain numbers, which the call fills.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(who, &mut usage);
-        usage
-    };
-    let seconds = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + 1e-6 * time.tv_usec as f64);
-    (seconds[0] + seconds[1], usage.ru_maxrss as f64 / 1024.0)
 }
 
 fn chi_square(residual_k: impl Iterator<Item = f32>) -> f64 {

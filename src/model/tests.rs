@@ -4,7 +4,7 @@ use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, radiation_k, shift
 use crate::survey::band::{BLOCK, Band};
 use crate::survey::{Beam, Survey, Window};
 use proptest::prelude::*;
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use std::f64::consts::{PI, TAU};
 
 /// The model as the equations state it, in f64, by brute force.
@@ -104,7 +104,7 @@ fn the_twelve_sums_of_xclass_for_co() {
 #[test]
 fn a_long_window_is_drawn_the_same_in_stretches_and_has_no_seams() {
     let (first_mhz, step_mhz, channels) = (2e5, 1.5, 13_000);
-    let mut random = crate::optimize::stream(1, "lines");
+    let mut random = rand_pcg::Pcg64::seed_from_u64(1);
     let line = |_| Line {
         rest_mhz: first_mhz + random.random_range(-20.0..channels as f64 + 20.0) * step_mhz,
         einstein_a: 10f64.powf(random.random_range(-7.0..-4.0)),
