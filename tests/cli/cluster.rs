@@ -10,13 +10,17 @@ use std::{fs, thread};
 const UNFINISHED: Option<i32> = Some(75);
 /// Long swarms, so that a run lasts for some seconds and is mostly in the middle of one.
 const SLOW: &[&str] = &["slow.toml", "--method", "paper"];
+/// Longer still, for a run that must outlast a few saves, each of which takes a quarter of a second on any machine.
+const LONG: &[&str] = &["long.toml", "--method", "paper"];
 /// Ranks on one node then keep their own cores and send tasks to each other, as those on several nodes do.
 const APART: &[&str] = &["--threads", "1"];
 
 fn example() -> Sandbox {
     let sandbox = Sandbox::with_example();
-    let swarm = "\n[swarm]\nmin_iterations = 3000\nmax_iterations = 3000\n";
-    sandbox.write("slow.toml", sandbox.read("survey.toml") + swarm);
+    for (name, iterations) in [("slow.toml", 3000), ("long.toml", 10_000)] {
+        let swarm = format!("\n[swarm]\nmin_iterations = {iterations}\nmax_iterations = {iterations}\n");
+        sandbox.write(name, sandbox.read("survey.toml") + &swarm);
+    }
     sandbox
 }
 
@@ -187,15 +191,15 @@ fn the_joint_method_survives_twenty_kills() {
 #[test]
 fn a_signal_saves_the_swarms_and_the_same_command_resumes() {
     let sandbox = example();
-    let expected = undisturbed(&sandbox, SLOW);
+    let expected = undisturbed(&sandbox, LONG);
     let cases = [
         (libc::SIGUSR1, 3, APART, 1),
         (libc::SIGUSR1, 2, &[], 1),
-        (libc::SIGTERM, 1, &[], 2),
-        (libc::SIGINT, 1, &[], 1),
+        (libc::SIGTERM, 1, APART, 2),
+        (libc::SIGINT, 1, APART, 1),
     ];
     for (signal, ranks, threads, resumed_on) in cases {
-        let mut job = Job::start(&sandbox, ranks, &[SLOW, threads].concat());
+        let mut job = Job::start(&sandbox, ranks, &[LONG, threads].concat());
         job.reach("results/checkpoint/inputs.h5");
         job.signal(ranks - 1, signal);
         let ran = job.end();
@@ -203,7 +207,7 @@ fn a_signal_saves_the_swarms_and_the_same_command_resumes() {
         assert_mentions(&ran.stderr, &["run the same command again"]);
         assert!(!sandbox.path("results/lines.csv").exists());
 
-        assert_mentions(&Job::start(&sandbox, resumed_on, SLOW).end().succeeded().stderr, &["resuming"]);
+        assert_mentions(&Job::start(&sandbox, resumed_on, LONG).end().succeeded().stderr, &["resuming"]);
         assert_eq!(tables(&sandbox, "results"), expected);
         assert!(!sandbox.path("results/checkpoint").exists());
         fs::remove_dir_all(sandbox.path("results")).unwrap();
@@ -223,12 +227,12 @@ fn interrupt(sandbox: &Sandbox, args: &[&str], dir: &str) -> Ran {
 #[test]
 fn a_checkpoint_of_another_run_or_a_damaged_one_is_refused() {
     let sandbox = example();
-    interrupt(&sandbox, SLOW, "results");
-    let message = sandbox.fails(&[SLOW, &["--seed", "7", "--noise-k", "0.5"]].concat());
+    interrupt(&sandbox, &[LONG, APART].concat(), "results");
+    let message = sandbox.fails(&[LONG, &["--seed", "7", "--noise-k", "0.5"]].concat());
     assert_mentions(&message, &["seed was 1 and is now 7", "noise_k", "--force"]);
 
     sandbox.write("results/checkpoint/finished-00000.h5", "damaged");
-    assert_mentions(&sandbox.fails(SLOW), &["finished-00000.h5", "--force"]);
+    assert_mentions(&sandbox.fails(LONG), &["finished-00000.h5", "--force"]);
     sandbox.ok(&["--force"]);
 }
 
@@ -253,9 +257,10 @@ fn earlier_results_and_running_jobs_are_left_alone() {
 #[test]
 fn a_full_disk_is_an_error_and_leaves_the_checkpoint_good() {
     let sandbox = example();
-    let expected = undisturbed(&sandbox, SLOW);
-    interrupt(&sandbox, SLOW, "results");
-    for (args, file) in [(&saving_often(SLOW)[..], "results/checkpoint/"), (SLOW, "results/results.h5")] {
+    let expected = undisturbed(&sandbox, LONG);
+    let one_thread = [LONG, APART].concat();
+    interrupt(&sandbox, &one_thread, "results");
+    for (args, file) in [(&saving_often(&one_thread)[..], "results/checkpoint/"), (LONG, "results/results.h5")] {
         fs::remove_file(sandbox.path("results/.lock")).unwrap();
         let mut job = Job::start(&sandbox, 1, args);
         job.reach("results/.lock");
@@ -263,7 +268,7 @@ fn a_full_disk_is_an_error_and_leaves_the_checkpoint_good() {
         Ran::of(sandbox.program("prlimit").args(["--fsize=512", "--pid", &job.pid(0).to_string()])).succeeded();
         assert_mentions(&job.end().failed(), &[&format!("cannot write {file}"), "File too large"]);
     }
-    assert_mentions(&sandbox.ok(SLOW).stderr, &["resuming"]);
+    assert_mentions(&sandbox.ok(LONG).stderr, &["resuming"]);
     assert_eq!(tables(&sandbox, "results"), expected);
 
     assert_mentions(
@@ -329,12 +334,12 @@ fn one_bad_survey_of_several_stops_no_other() {
 #[test]
 fn a_job_of_several_surveys_resumes() {
     let sandbox = example();
-    let expected = undisturbed(&sandbox, SLOW);
+    let expected = undisturbed(&sandbox, LONG);
     sandbox.write("quick.toml", sandbox.read("survey.toml"));
     sandbox.write("last.toml", sandbox.read("survey.toml"));
-    let args = ["quick.toml", "slow.toml", "last.toml", "--method", "paper", "--threads", "1"];
-    assert_mentions(&interrupt(&sandbox, &args, "results/slow").stderr, &["2 of 3 surveys are unfinished"]);
-    assert_mentions(&sandbox.ok(&args).stderr, &["quick: already finished", "slow: resuming"]);
-    assert_eq!(tables(&sandbox, "results/slow"), expected);
+    let args = ["quick.toml", "long.toml", "last.toml", "--method", "paper", "--threads", "1"];
+    assert_mentions(&interrupt(&sandbox, &args, "results/long").stderr, &["2 of 3 surveys are unfinished"]);
+    assert_mentions(&sandbox.ok(&args).stderr, &["quick: already finished", "long: resuming"]);
+    assert_eq!(tables(&sandbox, "results/long"), expected);
     assert_eq!(tables(&sandbox, "results/last"), tables(&sandbox, "results/quick"));
 }
