@@ -20,9 +20,9 @@ Examples:
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("out", |out| out.help("The folder for the new results [default: the earlier one's name, and -refit]")))]
 pub struct Args {
-    /// A run's folder, a model.toml or a molfit file
-    #[arg(value_name = "RUN|MODEL", default_value = "results")]
-    model: PathBuf,
+    /// A run's folder, a model.toml or a molfit file [default: the run of --from, else results]
+    #[arg(value_name = "RUN|MODEL")]
+    model: Option<PathBuf>,
     /// The run whose data and settings to use [default: the one beside the model, else results]
     #[arg(long, value_name = "RUN")]
     from: Option<PathBuf>,
@@ -61,9 +61,10 @@ pub fn run(args: Args) -> Result<()> {
 impl Args {
     /// Where to write, the earlier results, and the model to fit.
     fn load(&self) -> Result<(PathBuf, Results, Vec<Draft>)> {
-        ensure!(self.model.exists(), "{} does not exist: name a run's folder or a model file", self.model.display());
-        let path = model_file::locate(&self.model);
-        let beside = Some(path.with_file_name(RESULTS_FILE)).filter(|file| path != self.model || file.exists());
+        let model = self.model.as_deref().or(self.from.as_deref()).unwrap_or(Path::new("results"));
+        ensure!(model.exists(), "{} does not exist: name a run's folder or a model file", model.display());
+        let path = model_file::locate(model);
+        let beside = Some(path.with_file_name(RESULTS_FILE)).filter(|file| path != model || file.exists());
         let earlier = self.from.clone().or(beside).unwrap_or("results".into());
         let mut results = store::read(&earlier)?;
         let model = self.resolve(&ModelFile::read(&path)?, &mut results)?;

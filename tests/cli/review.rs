@@ -67,6 +67,8 @@ fn species_are_accepted_and_rejected_and_the_earlier_result_stays() {
     Ran::of(&mut sandbox.mpirun(3, &["refit", "--accept", "SiO,13CH3CN,HC7N", "--reject", "OCS", "--threads", "1"]))
         .succeeded();
     assert_eq!(sandbox.read("results-refit2/species.csv"), sandbox.read("results-refit/species.csv"));
+    let reviewed = sandbox.ok(&["refit", "--from", "results-refit", "--dry-run"]).stdout;
+    assert!(reviewed.contains("SiO;v=0;") && !reviewed.contains(" OCS;v=0;"), "not that run's own model: {reviewed}");
     assert_mentions(&sandbox.fails(&["refit", "--out", "results"]), &["--force"]);
     assert_mentions(&sandbox.fails(&["refit", "--accept", "CH3CM"]), &["did you mean"]);
     assert_mentions(&sandbox.fails(&["refit", "--accept", "OCS", "--reject", "OCS"]), &["both"]);
