@@ -108,7 +108,8 @@ fn tables_are_the_same_on_any_ranks_and_threads() {
 #[cfg(target_arch = "x86_64")]
 fn ranks_with_different_vector_instructions_give_the_same_tables() {
     let sandbox = example();
-    let mut mixed = sandbox.mpirun(1, APART);
+    // The first two pool their cores, so one rank has no threads while others get tasks, as on several nodes.
+    let mut mixed = sandbox.mpirun(2, &[]);
     mixed.args([":", "-n", "2", "env", &format!("{}=avx2", spectuner_mpi::simd::LIMIT_VARIABLE), BINARY]).args(APART);
     Ran::of(&mut mixed).succeeded();
     assert_eq!(tables(&sandbox, "results"), undisturbed(&sandbox, &[]));
