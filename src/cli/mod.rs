@@ -24,6 +24,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use log::{Level, LevelFilter};
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// The exit status of a job that was stopped with its work saved: `EX_TEMPFAIL` of sysexits.h.
@@ -163,21 +164,13 @@ pub fn main() -> ExitCode {
 
 /// As `run` is the default, a command that is mistyped or follows a flag would be taken for a spectrum.
 fn parse() -> Result<Cli, clap::Error> {
-    let mut args: Vec<_> = std::env::args_os().collect();
-    // The flags that every command has may come before its name.
-    let common = args
-        .iter()
-        .skip(1)
-        .take_while(|arg| ["-q", "--quiet", "-v", "--verbose"].iter().any(|flag| arg == flag))
-        .count();
-    if args.get(common + 1).is_some_and(|word| Cli::command().find_subcommand(word).is_some()) {
-        args[1..=common + 1].rotate_right(1);
-    }
-    let cli = Cli::try_parse_from(&args)?;
-    let Some(word) = cli.run.inputs.files.first().filter(|path| !path.exists()).and_then(|path| path.to_str()) else {
-        return Ok(cli);
+    let (mut args, mut definition): (Vec<_>, _) = (std::env::args_os().collect(), Cli::command());
+    // Leniently, since the flags after such a command are not those of `run`.
+    let matches = definition.clone().ignore_errors(true).disable_help_flag(true).try_get_matches_from(&args).ok();
+    let first = matches.as_ref().and_then(|matches| matches.get_one::<PathBuf>("files"));
+    let Some(word) = first.filter(|path| !path.exists()).and_then(|path| path.to_str()) else {
+        return Cli::try_parse_from(args);
     };
-    let mut definition = Cli::command();
     let likeness = |name: &str| strsim::normalized_damerau_levenshtein(name, &word.to_lowercase());
     let names = definition.get_subcommands().map(|command| command.get_name().to_owned());
     match names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|name| likeness(name) > 0.6) {
@@ -190,7 +183,7 @@ fn parse() -> Result<Cli, clap::Error> {
             let message = format!("`{word}` is neither a command nor a file. Did you mean `{name}`?");
             Err(definition.error(ErrorKind::InvalidSubcommand, message))
         }
-        None => Ok(cli),
+        None => Cli::try_parse_from(args),
     }
 }
 

@@ -33,6 +33,7 @@ fn a_command_may_follow_flags_and_a_mistyped_one_is_recognised() {
         &sandbox.ok(&["-q", "what", "90976.7", "--within-kms", "20", "--catalog", "example-catalog.db.gz"]).stdout,
         &["HCCCN"],
     );
+    assert_mentions(&sandbox.ok(&["-q", "map", "--help"]).stdout, &["every pixel of a cube", "--mask"]);
     assert_mentions(&sandbox.fails(&["exprot", "results"]), &["Did you mean `export`?"]);
     assert_mentions(&sandbox.fails(&["orion.dat"]), &["orion.dat does not exist"]);
 }
