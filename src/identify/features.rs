@@ -17,6 +17,8 @@ const MODEL_SIGMAS: f64 = 2.5;
 
 /// Smaller contributions are not listed.
 const LISTED_SHARE: f64 = 0.05;
+/// So many peaks are worth lending to another core.
+const PIECE_PEAKS: usize = 100;
 
 pub struct Lines<'a> {
     pub stage: &'a Stage,
@@ -46,8 +48,10 @@ impl Lines<'_> {
         for (layers, parts) in by_entry.into_iter().zip(parts) {
             parts.into_iter().for_each(|(summit, share)| shares[summit].push((layers, share)));
         }
+        shares.iter_mut().for_each(|shares| shares.sort_by(|a, b| b.1.total_cmp(&a.1)));
         let peaks: Vec<_> = summits.iter().zip(shares).collect();
-        let mut lines = cores::map_batched(&peaks, 100, |(summit, shares)| self.feature(summit, shares, is_joint));
+        let mut lines =
+            cores::map_batched(&peaks, PIECE_PEAKS, |(summit, shares)| self.feature(summit, shares, is_joint));
         drop_marginal_names(&mut lines);
         lines
     }
@@ -117,9 +121,8 @@ impl Lines<'_> {
         summits
     }
 
+    /// The largest of the `shares` comes first.
     fn feature(&self, summit: &Summit, shares: &[(&[Layer], f64)], is_joint: bool) -> Feature {
-        let mut shares = shares.to_vec();
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         let freq_mhz = self.stage.band.segment_of(summit.block() * BLOCK).freq_mhz(summit.channel);
         let reading = |share: f32| {
             if is_joint { Likelihood::lopsided_reading(share * summit.height_k / summit.noise_k) } else { 1.0 }

@@ -128,7 +128,7 @@ impl Column<'_> {
     fn write_number(&self, value: f64, out: &mut String) -> std::fmt::Result {
         match value.abs().log10().floor() {
             _ if value.is_nan() => Ok(()),
-            _ if self.name.ends_with("_mhz") => write!(out, "{value:.4}"),
+            _ if unit_of(&self.name) == Some("MHz") => write!(out, "{value:.4}"),
             _ if value == 0.0 => out.write_char('0'),
             power @ -3.0..=4.0 => write!(out, "{value:.0$}", (4.0 - power) as usize),
             _ => write!(out, "{value:.4e}"),

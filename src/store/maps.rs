@@ -84,8 +84,7 @@ impl Writer {
         fs::create_dir_all(&scratch.0)?;
         let (first, [width, height]) = (&cubes.files[0], cubes.size());
         let sky = stamped(first.image.sky_header(first.beam()));
-        // A buffer is emptied when its dataset is dropped, where a full disk would go unnoticed.
-        let file = without_locks().with_fapl(|access| access.sieve_buf_size(0)).create(scratch.0.join(MAPS_FILE))?;
+        let file = crate::survey::hdf5::create_unbuffered(&scratch.0.join(MAPS_FILE))?;
         put_attribute(&file, "format_version", FORMAT_VERSION)?;
         put_attribute(&file, "reference_pixel", cubes.reference.map(|at| at as u64))?;
         let start = Findings {

@@ -229,11 +229,11 @@ fn what_names_the_carrier_with_its_other_lines() {
     // SiO 2-1 was not searched for, and has 5-4 to back it.
     assert_mentions(&sandbox.ok(&["what", "86.84696GHz", "--rest"]).stdout, &["1. SiO;v=0;", "1 seen", "217099."]);
     assert_mentions(&sandbox.ok(&["what", "90976.7"]).stdout, &["1. HCCCN;v=0;", "In the model"]);
-    // Were the line of HNC due to CH3C3N, that one's other lines would be there too.
     // The J = 12-11 ladder of CH3CN: K = 0 is the most opaque line near by, but K = 1 is the one that is here.
     let ladder = sandbox.ok(&["what", "220742", "--rest"]).stdout;
     assert_mentions(&ladder, &["1. CH3CN;v=0;"]);
     assert!(ladder.lines().find(|line| line.contains("1. CH3CN")).unwrap().contains("220743.0"), "{ladder}");
+    // Were the line of HNC due to CH3C3N, that one's other lines would be there too.
     let rivals = sandbox.ok(&["what", "90661.1", "--within-kms", "500"]).stdout;
     assert_mentions(&rivals, &["1. HNC;v=0;", "CH3C3N", "Ruled out", "against"]);
     assert_mentions(&sandbox.fails(&["what", "86.8"]), &["outside the spectrum", "MHz"]);

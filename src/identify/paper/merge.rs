@@ -82,9 +82,11 @@ impl<'a> Combined<'a> {
     fn fit_all(&mut self, packs: Vec<&mut Pack>, phase: &str) -> Result<()> {
         self.executor.announce(phase);
         let tasks: Vec<Vec<Task>> = packs.iter().map(|pack| pack.tasks(self.settings, phase)).collect();
-        let mut fits = self.executor.run_all(&self.scene, tasks.concat())?.into_iter().map(fit_of);
-        for (pack, tasks) in packs.into_iter().zip(tasks) {
-            let best = fits.by_ref().take(tasks.len()).min_by(|a, b| a.loss.total_cmp(&b.loss));
+        let counts: Vec<usize> = tasks.iter().map(Vec::len).collect();
+        let mut fits =
+            self.executor.run_all(&self.scene, tasks.into_iter().flatten().collect())?.into_iter().map(fit_of);
+        for (pack, count) in packs.into_iter().zip(counts) {
+            let best = fits.by_ref().take(count).min_by(|a, b| a.loss.total_cmp(&b.loss));
             pack.fit = best.expect("a pack has a swarm");
         }
         Ok(())

@@ -35,13 +35,14 @@ pub fn without_locks() -> FileBuilder {
     builder
 }
 
-/// Without buffers, which would lose data unnoticed on a full disk: HDF5 empties a dataset's when it is dropped, where
-/// no error can be returned.
+/// A new file without buffers, which would lose data unnoticed on a full disk: HDF5 empties a dataset's when it is
+/// dropped, where no error can be returned.
+pub fn create_unbuffered(path: &Path) -> Result<File> {
+    without_locks().with_fapl(|access| access.sieve_buf_size(0).chunk_cache(0, 0, 1.0)).create(path).map_err(plain)
+}
+
 pub fn create(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let file = without_locks()
-        .with_fapl(|access| access.sieve_buf_size(0).chunk_cache(0, 0, 1.0))
-        .create(path)
-        .map_err(plain)?;
+    let file = create_unbuffered(path)?;
     fill(&file).map_err(|error| error.downcast().map_or_else(|other| other, plain))?;
     file.flush().and_then(|()| file.close()).map_err(plain)
 }
