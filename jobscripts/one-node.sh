@@ -1,5 +1,6 @@
 #!/bin/bash
-# One node in the paper's layout: two ranks of 28 threads, started by mpirun.
+# One node in the paper's layout: two ranks of 28 cores, started by mpirun.
+# The ranks pool their cores. Add --threads 28 to keep them apart.
 #     sbatch one-node.sh survey.toml --out results
 #SBATCH --job-name=spectuner
 #SBATCH --nodes=1 --ntasks=2 --cpus-per-task=28

@@ -23,7 +23,7 @@ pub struct JobArgs {
     /// The folder for the results [default: results]
     #[arg(long, short, value_name = "DIR", help_heading = HEADING)]
     pub out: Option<PathBuf>,
-    /// Threads for each rank [default: its share of the CPUs that the job may use]
+    /// Threads for each rank [default: a node's first rank uses all the job's CPUs there]
     #[arg(long, value_name = "N", value_parser = threads, help_heading = HEADING)]
     pub threads: Option<NonZeroUsize>,
     /// Replace earlier results, and a checkpoint from other inputs

@@ -121,8 +121,8 @@ impl Queue {
         waiting.work.extend(batch);
         drop(waiting);
         self.wake_mpi();
-        // Each thread wakes two more. If this one woke them all while it still holds a core, the system would put two on
-        // one core, and take milliseconds to part them.
+        // Each thread wakes two more. If this one woke them all while it still holds a core, the system could put two on
+        // one core.
         self.filled.notify_one();
     }
 

@@ -62,7 +62,7 @@ impl Job {
     }
 }
 
-/// One evaluation of the model and its loss, which allocates nothing.
+/// One evaluation of the model and its loss, in buffers that are reused.
 pub struct Evaluator<'a> {
     stage: &'a Stage,
     observed: &'a Observed,

@@ -32,7 +32,7 @@ impl Behind<'_> {
     }
 }
 
-/// What some layers add to a spectrum. Its buffers are reused, so painting allocates nothing.
+/// What some layers add to a spectrum. Its buffers are reused, so only a picture that is shared among cores allocates.
 #[derive(Default)]
 pub struct Canvas {
     /// Nothing is painted outside it.
