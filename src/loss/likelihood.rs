@@ -2,7 +2,7 @@
 
 use super::Rest;
 use crate::cores;
-use crate::model::Canvas;
+use crate::model::{Canvas, Patch};
 use crate::optimize::Quadratic;
 use crate::simd::{LEVEL, Lanes, ln, load};
 use crate::survey::band::BLOCK;
@@ -43,14 +43,17 @@ impl Likelihood {
 
     /// The change in cost that the canvas makes. It was painted on `rest.behind(shift)`.
     pub fn cost(&self, rest: &Rest, shift: usize, canvas: &Canvas) -> f64 {
-        let cost_of = |blocks: &[usize]| {
-            let mut sums = Lanes::default();
-            dispatch!(*LEVEL, simd => for &block in blocks {
-                sums.set(sums.get(simd) + self.block(simd, rest, shift, canvas, block).cost);
-            });
-            sums.sum()
-        };
-        cores::sum(canvas.blocks().chunks(PIECE_BLOCKS), cost_of)
+        let patch = |&block: &usize| (block, canvas.values_k().as_chunks().0[block]);
+        cores::sum(canvas.blocks().chunks(PIECE_BLOCKS), |blocks| self.cost_of(rest, shift, blocks.iter().map(patch)))
+    }
+
+    /// The change in cost from adding some patches to the model.
+    pub fn cost_of(&self, rest: &Rest, shift: usize, patches: impl Iterator<Item = Patch>) -> f64 {
+        let mut sums = Lanes::default();
+        dispatch!(*LEVEL, simd => for (block, added_k) in patches {
+            sums.set(sums.get(simd) + self.block(simd, rest, shift, block, &added_k).cost);
+        });
+        sums.sum()
     }
 
     /// The same with its slopes and curvature, for a canvas that was painted with slopes against `count` variables.
@@ -59,8 +62,8 @@ impl Likelihood {
         let (mut cost, mut slopes) = (Lanes::default(), vec![Lanes::default(); count]);
         let mut products = vec![Lanes::default(); row_of(count)];
         let mut rows = Vec::with_capacity(count);
-        dispatch!(*LEVEL, simd => for &block in canvas.blocks() {
-            let terms = self.block(simd, rest, shift, canvas, block);
+        dispatch!(*LEVEL, simd => for (block, added_k) in canvas.patches() {
+            let terms = self.block(simd, rest, shift, block, &added_k);
             cost.set(cost.get(simd) + terms.cost);
             rows.clear();
             for (variable, row) in canvas.slopes_k(block) {
@@ -81,14 +84,14 @@ impl Likelihood {
     }
 
     #[inline(always)]
-    fn block<S: Simd>(&self, simd: S, rest: &Rest, shift: usize, canvas: &Canvas, block: usize) -> Terms<S> {
+    fn block<S: Simd>(&self, simd: S, rest: &Rest, shift: usize, block: usize, added_k: &[f32; BLOCK]) -> Terms<S> {
         let start = rest.behind(shift).start(block);
         let (data_k, noise_k) = (load(simd, &rest.data_k, start), load(simd, &rest.noise_k, start));
         let (zero, valid) = (f32x16::splat(simd, 0.0), data_k.simd_eq(data_k));
         // In units of the noise, so that no square leaves the range of f32.
         let per_k = f32x16::splat(simd, 1.0) / noise_k;
         let (data, old) = (valid.select(data_k, zero) * per_k, load(simd, rest.model_k(), start) * per_k);
-        let new = load(simd, canvas.values_k(), block * BLOCK).mul_add(per_k, old);
+        let new = load(simd, added_k, 0).mul_add(per_k, old);
         let (before, after) = (self.misfit(data, old), self.misfit(data, new));
         let cost = ln(before.per_variance / after.per_variance) * 0.5 + after.k * ln(after.excess)
             - before.k * ln(before.excess);

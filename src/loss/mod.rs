@@ -10,4 +10,4 @@ mod rest;
 pub use chance::Chance;
 pub use likelihood::Likelihood;
 pub use matching::{Match, Observed, Span};
-pub use rest::Rest;
+pub use rest::{Change, Rest};

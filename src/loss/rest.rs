@@ -1,9 +1,11 @@
 //! The data, and the rest of the model, against which some layers are fitted.
 
 use super::Likelihood;
-use crate::model::{Behind, Canvas, Layer, Stage};
+use crate::cores;
+use crate::model::{Behind, Canvas, Layer, Patch, Picture, Stage};
 use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
+use std::array::from_fn;
 use std::sync::Arc;
 
 /// Each array has a value for each channel of the band. A clone shares them until it changes them.
@@ -22,6 +24,23 @@ pub struct Rest {
     transmission: Arc<Vec<f32>>,
     #[serde(with = "crate::floats")]
     emission_k: Arc<Vec<f32>>,
+}
+
+/// Some layers in the place of others. It does not depend on the rest of the model, so many can be drawn at once.
+pub struct Change {
+    emission: Picture,
+    old_clouds: Vec<Layer>,
+    new_clouds: Vec<Layer>,
+}
+
+impl Change {
+    pub fn new(stage: &Stage, old: &[Layer], new: &[Layer]) -> Self {
+        let split = |layers: &[Layer]| layers.iter().partition::<Vec<Layer>, _>(|layer| layer.component.foreground);
+        let ((old_clouds, mut old), (new_clouds, mut new)) = (split(old), split(new));
+        new.retain(|layer| old.iter().position(|kept| kept == layer).map(|at| old.remove(at)).is_none());
+        let emission = if old == new { Picture::default() } else { Picture::of_change(stage, &old, &new) };
+        Self { emission, old_clouds, new_clouds }
+    }
 }
 
 impl Rest {
@@ -54,88 +73,70 @@ impl Rest {
 
     /// Takes the `old` layers out of the model, and puts the `new` ones in.
     pub fn exchange(&mut self, stage: &Stage, old: &[Layer], new: &[Layer]) {
-        let split = |layers: &[Layer]| layers.iter().partition::<Vec<Layer>, _>(|layer| layer.component.foreground);
-        let ((old_clouds, old), (new_clouds, new)) = (split(old), split(new));
-        Canvas::with(stage, |canvas| {
-            if old != new {
-                canvas.paint_difference(stage, &old, &new);
-                self.add_emission(canvas);
-            }
-            if old_clouds != new_clouds {
-                self.clouds.retain(|cloud| !old_clouds.contains(cloud));
-                self.clouds.extend(new_clouds);
-                self.shade(stage, canvas);
-            }
-        });
+        self.apply(stage, &Change::new(stage, old, new));
     }
 
-    /// Makes the exchange only if it lowers the cost by more than `least`, and says whether it did.
-    pub fn exchange_if(&mut self, stage: &Stage, old: &[Layer], new: &[Layer], by: Likelihood, least: f64) -> bool {
-        let is_kept = |layer: &Layer, others: &[Layer]| !layer.component.foreground && others.contains(layer);
-        let changed = |ours: &[Layer], others| {
-            ours.iter().filter(|layer| !is_kept(layer, others)).copied().collect::<Vec<Layer>>()
-        };
-        let (old, new) = (changed(old, new), changed(new, old));
-        if old.iter().chain(&new).any(|layer| layer.component.foreground) {
-            let mut rest = self.without(stage, &old);
-            let [before, after] = [&old, &new].map(|layers| {
-                Canvas::with(stage, |canvas| {
-                    canvas.paint(stage, rest.behind(0), layers);
-                    by.cost(&rest, 0, canvas)
-                })
-            });
-            if before - after > least {
-                rest.exchange(stage, &[], &new);
-                *self = rest;
-            }
-            return before - after > least;
+    /// Makes a change only if it lowers the cost by more than `least`, and says whether it did.
+    pub fn apply_if(&mut self, stage: &Stage, change: &Change, by: Likelihood, least: f64) -> bool {
+        if change.old_clouds == change.new_clouds {
+            let seen = |patch: &Patch| times(patch, &self.transmission);
+            let cost = cores::sum(change.emission.stretches.iter(), |some| by.cost_of(self, 0, some.iter().map(seen)));
+            return (-cost > least).then(|| self.apply(stage, change)).is_some();
         }
-        // Emission adds, so one picture of the difference does for both the test and the change.
-        Canvas::with(stage, |canvas| {
-            canvas.paint_difference(stage, &old, &new);
-            self.add_emission(canvas);
-            canvas.negate(&self.transmission);
-            let is_better = by.cost(self, 0, canvas) > least;
-            if !is_better {
-                canvas.paint_difference(stage, &new, &old);
-                self.add_emission(canvas);
-            }
-            is_better
-        })
+        let mut after = self.clone();
+        after.apply(stage, change);
+        let pairs = self.model_k.as_chunks::<BLOCK>().0.iter().zip(after.model_k.as_chunks::<BLOCK>().0).enumerate();
+        let changed = pairs.filter(|(_, (old_k, new_k))| old_k != new_k);
+        let patches = changed.map(|(block, (old_k, new_k))| (block, from_fn(|at| new_k[at] - old_k[at])));
+        (-by.cost_of(self, 0, patches) > least).then(|| *self = after).is_some()
     }
 
-    fn add_emission(&mut self, canvas: &Canvas) {
-        let (model_k, emission_k) = (Arc::make_mut(&mut self.model_k), Arc::make_mut(&mut self.emission_k));
-        for channels in canvas.blocks().iter().map(|block| block * BLOCK..(block + 1) * BLOCK) {
-            let ours_k = &canvas.values_k()[channels.clone()];
-            if self.transmission.is_empty() {
-                model_k[channels].iter_mut().zip(ours_k).for_each(|(model_k, k)| *model_k += k);
-            } else {
-                emission_k[channels.clone()].iter_mut().zip(ours_k).for_each(|(emission_k, k)| *emission_k += k);
-                let dimmed_k = ours_k.iter().zip(&self.transmission[channels.clone()]).map(|(k, share)| k * share);
-                model_k[channels].iter_mut().zip(dimmed_k).for_each(|(model_k, k)| *model_k += k);
-            }
+    fn apply(&mut self, stage: &Stage, Change { emission, old_clouds, new_clouds }: &Change) {
+        let has_new_shade = old_clouds != new_clouds;
+        if has_new_shade && self.emission_k.is_empty() {
+            self.emission_k = self.model_k.clone();
+        }
+        if !self.emission_k.is_empty() {
+            add(&mut self.emission_k, emission.patches().copied());
+        }
+        if has_new_shade {
+            self.clouds.retain(|cloud| !old_clouds.contains(cloud));
+            self.clouds.extend(new_clouds);
+            self.shade(stage);
+        } else {
+            add(&mut self.model_k, emission.patches().map(|patch| times(patch, &self.transmission)));
         }
     }
 
     /// Puts the clouds in front of the emission.
-    fn shade(&mut self, stage: &Stage, canvas: &mut Canvas) {
-        if self.emission_k.is_empty() {
-            self.emission_k = self.model_k.clone();
-        }
-        let mut shade = |spectrum_k: &mut [f32]| {
-            canvas.paint(stage, Behind { model_k: spectrum_k, ..Behind::NOTHING }, &self.clouds);
-            let channels: Vec<usize> = canvas.channels().collect();
-            channels.iter().for_each(|&channel| spectrum_k[channel] += canvas.values_k()[channel]);
-            channels
-        };
-        let mut model_k = self.emission_k.to_vec();
-        let shaded = shade(&mut model_k);
+    fn shade(&mut self, stage: &Stage) {
+        self.transmission = Arc::new(vec![1.0; self.emission_k.len()]);
+        let [on_none, on_one] = [&[], &self.transmission[..]].map(|model_k| {
+            Canvas::with(stage, |canvas| {
+                canvas.paint(stage, Behind { model_k, ..Behind::NOTHING }, &self.clouds);
+                canvas.patches().collect::<Vec<Patch>>()
+            })
+        });
         // The transmission is how much of one more kelvin gets through.
-        let mut transmission = vec![1.0; model_k.len()];
-        shaded.iter().for_each(|&channel| transmission[channel] += self.emission_k[channel]);
-        shade(&mut transmission);
-        shaded.iter().for_each(|&channel| transmission[channel] -= model_k[channel]);
-        (self.model_k, self.transmission) = (Arc::new(model_k), Arc::new(transmission));
+        let lost = on_one.iter().zip(&on_none).map(|(one, none)| (one.0, from_fn(|at| one.1[at] - none.1[at])));
+        add(&mut self.transmission, lost.clone());
+        self.model_k = self.emission_k.clone();
+        add(&mut self.model_k, lost.map(|patch| times(&patch, &self.emission_k)).chain(on_none.iter().copied()));
     }
+}
+
+/// A shared spectrum is copied only if there is something to add.
+fn add(spectrum: &mut Arc<Vec<f32>>, patches: impl Iterator<Item = Patch>) {
+    let mut patches = patches.peekable();
+    if patches.peek().is_some() {
+        let blocks = Arc::make_mut(spectrum).as_chunks_mut::<BLOCK>().0;
+        patches.for_each(|(block, added)| blocks[block] = from_fn(|at| blocks[block][at] + added[at]));
+    }
+}
+
+/// An empty spectrum counts as all ones.
+#[inline(always)]
+fn times(&(block, values): &Patch, spectrum: &[f32]) -> Patch {
+    let factors = spectrum.as_chunks().0.get(block).unwrap_or(&[1.0; BLOCK]);
+    (block, from_fn(|at| values[at] * factors[at]))
 }

@@ -2,7 +2,7 @@
 
 use super::jacobian::{Jacobian, Wiring};
 use super::opacity::Opacity;
-use super::{Layer, Stage, Stretch};
+use super::{Layer, Patch, Stage, Stretch};
 use crate::cores;
 use crate::simd::{LEVEL, exp2_m1, load, store};
 use crate::survey::band::BLOCK;
@@ -96,50 +96,29 @@ impl Canvas {
         self.blocks.iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK)
     }
 
+    /// Those blocks, with their values.
+    pub fn patches(&self) -> impl Iterator<Item = Patch> {
+        self.blocks.iter().map(|&block| (block, self.values_k.as_chunks().0[block]))
+    }
+
     /// Replaces the picture with the change that the layers make to what is behind them.
     pub fn paint(&mut self, stage: &Stage, behind: Behind, layers: &[Layer]) {
-        self.assemble(stage, stage.stretches(layers, false), |canvas| canvas.paint_over(*LEVEL, stage, behind, layers));
-    }
-
-    /// The change from one set of emitting layers to another, with nothing in front of them.
-    pub fn paint_difference(&mut self, stage: &Stage, old: &[Layer], new: &[Layer]) {
-        self.assemble(stage, stage.stretches(old.iter().chain(new), false), |canvas| {
-            canvas.paint_over(*LEVEL, stage, Behind::NOTHING, old);
-            canvas.negate(&[]);
-            for block in canvas.blocks.drain(..) {
-                canvas.touched[block / 64] |= 1 << (block % 64);
-            }
-            canvas.paint_over(*LEVEL, stage, Behind::NOTHING, new);
-        });
-    }
-
-    /// Replaces the picture with one that `paint` makes on a clear canvas, and that idle cores may each make a stretch of.
-    fn assemble(
-        &mut self,
-        stage: &Stage,
-        stretches: impl ExactSizeIterator<Item = Stretch>,
-        paint: impl Fn(&mut Self) + Sync,
-    ) {
         self.clear();
-        if stretches.len() == 1 || self.stretch != stage.whole() {
-            return paint(self);
+        if stage.stretches(layers, false).len() == 1 || self.stretch != stage.whole() {
+            return self.paint_over(*LEVEL, stage, behind, layers);
         }
-        let picture = |canvas: &mut Self| -> Vec<(usize, [f32; BLOCK])> {
-            paint(canvas);
-            canvas.blocks.iter().map(|&block| (block, canvas.values_k.as_chunks().0[block])).collect()
-        };
-        let pictures = cores::map(stretches, |stretch| Self::within(stage, stretch, picture));
-        for (block, values_k) in pictures.into_iter().flatten() {
+        let stretches = Self::by_stretch(stage, behind, layers, |canvas| canvas.patches().collect::<Vec<Patch>>());
+        for (block, values_k) in stretches.into_iter().flatten() {
             self.blocks.push(block);
             self.values_k.as_chunks_mut().0[block] = values_k;
         }
     }
 
-    /// Multiplies the picture by minus a transmission, which is 1 if it is empty.
-    pub fn negate(&mut self, transmission: &[f32]) {
-        for channels in self.blocks.iter().map(|block| block * BLOCK..(block + 1) * BLOCK) {
-            let shares = transmission.get(channels.clone()).unwrap_or(&[1.0; BLOCK]);
-            self.values_k[channels].iter_mut().zip(shares).for_each(|(value_k, share)| *value_k *= -share);
+    /// Changes the picture's sign, ready for more to be painted over it.
+    pub(super) fn negate(&mut self) {
+        for block in self.blocks.drain(..) {
+            self.values_k[block * BLOCK..][..BLOCK].iter_mut().for_each(|value_k| *value_k = -*value_k);
+            self.touched[block / 64] |= 1 << (block % 64);
         }
     }
 

@@ -6,6 +6,7 @@
 mod canvas;
 mod jacobian;
 mod opacity;
+mod picture;
 mod source;
 mod stage;
 #[cfg(test)]
@@ -13,5 +14,6 @@ mod tests;
 
 pub use canvas::{Behind, Canvas};
 pub use jacobian::Wiring;
+pub use picture::{Patch, Picture};
 pub use source::{Component, Layer, Member, Molecule};
 pub use stage::{Stage, Stretch, line_opacity};

@@ -1,10 +1,12 @@
 //! Waves that revisit the families in the model: their components, their parameters and their evidence.
 
 use super::solver::Solver;
+use crate::cores;
 use crate::fit::Executor;
 use crate::fit::joint::{Evidence, Family, Job, Outcome, Revision};
 use crate::model::Member;
 use anyhow::Result;
+use std::collections::BTreeSet;
 
 const MOST_COMPONENTS: usize = 5;
 /// A family that gains less has too little signal for a further component.
@@ -68,24 +70,24 @@ impl Solver<'_> {
             revision,
         };
         let outcomes = self.state.wave(executor, trials.iter().map(job).collect())?;
-        let mut proposals: Vec<_> = trials.into_iter().zip(outcomes).collect();
-        proposals.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
-        let (mut tried, mut changes) = (Vec::new(), 0);
-        for ((index, revision, least), Outcome { family, improvement, .. }) in proposals {
-            if !tried.contains(&index) {
-                tried.push(index);
-                if improvement <= least {
-                    self.grown_at.insert(index, self.gain_of(&self.state.families[index]));
-                } else {
-                    self.grown_at.remove(&index);
-                }
-                if improvement > least && self.state.improve(index, family, least) {
-                    log::debug!(
-                        "{revision:?} {}: {improvement:.1}",
-                        self.entries[self.state.families[index].entries()[0]].name
-                    );
-                    changes += 1;
-                }
+        let mut trials: Vec<_> = trials.into_iter().zip(outcomes).collect();
+        trials.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
+        let mut tried = BTreeSet::new();
+        trials.retain(|((index, ..), _)| tried.insert(*index));
+        let proposals = cores::map(&trials, |((index, _, least), outcome)| {
+            (outcome.improvement > *least).then(|| self.state.propose(*index, outcome.family.clone()))
+        });
+        let mut changes = 0;
+        for (((index, revision, least), Outcome { improvement, .. }), proposal) in trials.into_iter().zip(proposals) {
+            let Some(proposal) = proposal else {
+                self.grown_at.insert(index, self.gain_of(&self.state.families[index]));
+                continue;
+            };
+            self.grown_at.remove(&index);
+            if self.state.improve(proposal, least) {
+                let name = &self.entries[self.state.families[index].entries()[0]].name;
+                log::debug!("{revision:?} {name}: {improvement:.1}");
+                changes += 1;
             }
         }
         Ok(changes)
@@ -97,18 +99,21 @@ impl Solver<'_> {
             (0..self.state.families.len()).filter(|&i| self.state.families[i] != Family::default()).collect();
         let job =
             |&index: &usize| Job::Revise { family: self.state.families[index].clone(), revision: Revision::Settle };
-        let mut proposals: Vec<_> =
+        let mut refits: Vec<_> =
             present.iter().copied().zip(self.state.wave(executor, present.iter().map(job).collect())?).collect();
-        proposals.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
+        refits.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
+        let proposals = cores::map(&refits, |(index, outcome)| {
+            (outcome.improvement > NOTABLE_GAIN).then(|| self.state.propose(*index, outcome.family.clone()))
+        });
         let sure: Vec<usize> =
             self.state.families.iter().flat_map(Family::entries).filter(|&entry| self.is_sure(entry)).collect();
         if sure.iter().any(|&entry| self.entries[entry].is_molecule()) {
             self.trust = 1.0;
         }
         let mut drops = 0;
-        for (index, Outcome { family, improvement, evidence, .. }) in proposals {
-            if improvement > NOTABLE_GAIN {
-                self.state.improve(index, family, 0.0);
+        for ((index, Outcome { evidence, .. }), proposal) in refits.into_iter().zip(proposals) {
+            if let Some(proposal) = proposal {
+                self.state.improve(proposal, 0.0);
             }
             for evidence in evidence {
                 let entry = evidence.entry;

@@ -99,7 +99,7 @@ impl Solver<'_> {
             }
             _ => return false,
         }
-        let is_in = self.state.improve(index, family, KEPT_SHARE * outcome.improvement);
+        let is_in = self.state.improve(self.state.propose(index, family), KEPT_SHARE * outcome.improvement);
         // An entry that is put off stays with its kin, which can still rule it out.
         match (outcome.tie, is_in) {
             (Tie::Apart, true) => _ = self.roster.set_apart(&[search.entry]),
@@ -136,7 +136,7 @@ impl Solver<'_> {
             let is_new = !old.entries().contains(entry);
             let is_due = self.state.families[index] == *old
                 && (!is_new || evidence[0].weight() >= self.needed(*entry, probability));
-            if is_due && self.state.improve(index, family, KEPT_SHARE * improvement) {
+            if is_due && self.state.improve(self.state.propose(index, family), KEPT_SHARE * improvement) {
                 log::debug!("clouds of {}: {improvement:.1}", self.entries[*entry].name);
                 changes += usize::from(improvement > NOTABLE_GAIN);
                 if is_new {

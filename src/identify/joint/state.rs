@@ -5,7 +5,7 @@ use crate::catalog::recombination;
 use crate::fit::joint::{Bench, Context, Family, Gas, Job, Outcome};
 use crate::fit::{self, Background, Executor, Scene, Task};
 use crate::identify::conditions::Conditions;
-use crate::loss::{Chance, Likelihood, Rest};
+use crate::loss::{Chance, Change, Likelihood, Rest};
 use crate::model::{Layer, Stage};
 use crate::physics::C_KMS;
 use crate::settings::Settings;
@@ -28,6 +28,15 @@ pub struct State {
     pub baseline_k: Vec<f32>,
     /// With the ignored frequencies blank, and the baseline still in.
     data_k: Vec<f32>,
+}
+
+/// A family to take the place of one in the model, drawn and ready to be weighed.
+pub struct Proposal {
+    index: usize,
+    family: Family,
+    change: Change,
+    /// Beyond that of the family in the model.
+    penalty: f64,
 }
 
 impl State {
@@ -99,11 +108,16 @@ impl State {
         self.families[index] = family;
     }
 
-    /// Replaces a family if that raises its score by `least`, now that others have changed since it was proposed.
-    pub fn improve(&mut self, index: usize, family: Family, least: f64) -> bool {
-        let (old, new) = (self.families[index].layers(), family.layers());
-        let penalty = family.penalty(self.bench()) - self.families[index].penalty(self.bench());
-        let is_better = self.context.rest.exchange_if(&self.stage, &old, &new, family.likelihood(), least + penalty);
+    /// It holds good until the family at `index` changes.
+    pub fn propose(&self, index: usize, family: Family) -> Proposal {
+        let (old, bench) = (&self.families[index], self.bench());
+        let change = Change::new(&self.stage, &old.layers(), &family.layers());
+        Proposal { index, change, penalty: family.penalty(bench) - old.penalty(bench), family }
+    }
+
+    /// Replaces a family if that raises its score by `least`, now that others have changed since it was fitted.
+    pub fn improve(&mut self, Proposal { index, family, change, penalty }: Proposal, least: f64) -> bool {
+        let is_better = self.context.rest.apply_if(&self.stage, &change, family.likelihood(), least + penalty);
         if is_better {
             self.families[index] = family;
         }

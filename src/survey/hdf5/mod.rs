@@ -8,6 +8,7 @@ use super::{Beam, Frame, Survey, Window};
 use anyhow::Result;
 use hdf5::types::VarLenUnicode;
 use hdf5::{File, FileBuilder, H5Type, Location};
+use hdf5_sys::h5::H5set_free_list_limits;
 use std::path::Path;
 
 const FORMAT: &str = "spectuner-mpi spectra";
@@ -42,6 +43,10 @@ pub fn create_unbuffered(path: &Path) -> Result<File> {
 }
 
 pub fn create(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    // HDF5 takes two buffers of 1 MB for each text that it writes, and by default keeps only 1 MB for reuse. The other
+    // limits are its defaults.
+    // SAFETY: it only sets numbers, under the crate's lock.
+    hdf5::sync::sync(|| unsafe { H5set_free_list_limits(1 << 20, 64 << 10, 4 << 20, 256 << 10, 16 << 20, 4 << 20) });
     let file = create_unbuffered(path)?;
     fill(&file).map_err(|error| error.downcast().map_or_else(|other| other, plain))?;
     file.flush().and_then(|()| file.close()).map_err(plain)
