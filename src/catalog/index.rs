@@ -19,6 +19,8 @@ const FOOTER_BYTES: usize = 24;
 /// Lines sorted in memory at once, which bounds the memory that indexing takes.
 const RUN_LINES: usize = 1 << 18;
 const BLOCK_LINES: usize = 512;
+/// The blocks are read in so many pieces side by side. Each has a list for every entry.
+const MOST_PIECES: usize = 32;
 /// Smaller sources are read in a few milliseconds, and would only litter the cache.
 const CACHED_BYTES: u64 = 1 << 20;
 
@@ -123,28 +125,38 @@ impl Index {
     /// For each record, its lines in the ranges in ascending order of frequency; none unless it is wanted.
     pub fn lines(&self, ranges_mhz: &[[f64; 2]], wanted: &[bool]) -> Result<Vec<Vec<Line>>> {
         let touches = |low: f64, high: f64| ranges_mhz.iter().any(|range| range[0] <= high && low <= range[1]);
-        let read = |block: &Block| -> Result<Vec<(usize, Line)>> {
-            let mut bytes = vec![0; block.bytes];
-            self.file.read_exact_at(&mut bytes, block.start)?;
-            ensure!(
-                xxh3_64(&bytes) == block.checksum,
-                "{} is damaged: delete it, and it is made again",
-                self.path.display()
-            );
-            let rows = postcard::from_bytes::<Vec<Row>>(&bytes)?.into_iter();
-            let rows = rows.filter(|&(record, [rest_mhz, ..], _)| wanted[record] && touches(rest_mhz, rest_mhz));
-            let line = |(record, [rest_mhz, einstein_a, e_low_k, g_up], label): Row| {
-                (record, Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() })
-            };
-            Ok(rows.map(line).collect())
+        let read = |blocks: &[&Block]| -> Result<Vec<Vec<Line>>> {
+            let mut lines = vec![Vec::new(); wanted.len()];
+            for block in blocks {
+                let bytes = self.read(block)?;
+                for (record, [rest_mhz, einstein_a, e_low_k, g_up], label) in postcard::from_bytes::<Vec<Row>>(&bytes)?
+                {
+                    if wanted[record] && touches(rest_mhz, rest_mhz) {
+                        lines[record].push(Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() });
+                    }
+                }
+            }
+            Ok(lines)
         };
-        let blocks = if wanted.contains(&true) { &self.contents.blocks[..] } else { &[] };
-        let mut lines = vec![Vec::new(); wanted.len()];
-        for rows in cores::map(blocks.iter().filter(|block| touches(block.range_mhz[0], block.range_mhz[1])), read) {
-            rows?.into_iter().for_each(|(record, line)| lines[record].push(line));
+        let is_needed = |block: &&Block| touches(block.range_mhz[0], block.range_mhz[1]) && wanted.contains(&true);
+        let blocks: Vec<&Block> = self.contents.blocks.iter().filter(is_needed).collect();
+        let mut parts = vec![Vec::new(); wanted.len()];
+        for piece in cores::map(blocks.chunks(blocks.len() / MOST_PIECES + 1), read) {
+            parts.iter_mut().zip(piece?).for_each(|(parts, lines)| parts.push(lines));
         }
-        cores::map(&mut lines, |lines| lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz)));
-        Ok(lines)
+        Ok(cores::map(parts, |parts| {
+            let mut lines = Vec::with_capacity(parts.iter().map(Vec::len).sum());
+            parts.into_iter().for_each(|part| lines.extend(part));
+            lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz));
+            lines
+        }))
+    }
+
+    fn read(&self, block: &Block) -> Result<Vec<u8>> {
+        let (mut bytes, path) = (vec![0; block.bytes], self.path.display());
+        self.file.read_exact_at(&mut bytes, block.start)?;
+        ensure!(xxh3_64(&bytes) == block.checksum, "{path} is damaged: delete it, and it is made again");
+        Ok(bytes)
     }
 }
 

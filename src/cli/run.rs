@@ -69,6 +69,9 @@ fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_
     cluster.job(job.plan(dir, RESULT_FILES, facts), |executor| {
         inputs.survey.notes.iter().for_each(|note| log::info!("{note}"));
         let results = inputs.identify(executor)?;
+        if !is_one_of_several {
+            cluster.dismiss_ranks();
+        }
         results.findings.assumptions.iter().for_each(|assumption| log::info!("{assumption}"));
         executor.announce("writing the results");
         let written = write_results(dir, &results);

@@ -72,9 +72,7 @@ impl Checkpoint {
         self.read_running().is_ok() && self.read_finished().is_ok_and(all_read)
     }
 
-    /// Replaces whatever was there.
     pub fn begin(&self, inputs: &Fingerprint) -> Result<()> {
-        self.remove()?;
         let json: VarLenUnicode = serde_json::to_string_pretty(inputs)?.parse()?;
         write(&self.dir.join(INPUTS_FILE), |file| {
             Ok(file.new_dataset::<VarLenUnicode>().create("inputs")?.write_scalar(&json)?)

@@ -61,7 +61,7 @@ impl Cluster {
         let _lock = folder::lock(plan.dir)?;
         let shield = self.signals.shield();
         let checkpoint = Checkpoint::in_folder(plan.dir);
-        claim(&plan, &checkpoint)?;
+        let is_new = claim(&plan, &checkpoint)?;
         self.placement_logged.call_once(|| self.placement.log());
 
         let (finished, running) = (checkpoint.read_finished()?, checkpoint.read_running()?);
@@ -77,7 +77,8 @@ impl Cluster {
         let progress = Progress::new();
         let result = thread::scope(|scope| {
             scope.spawn(|| {
-                if let Err(reason) = catching(|| keeper.watch(plan.checkpoint_every, progress)) {
+                let begin = || if is_new { checkpoint.begin(&plan.inputs) } else { Ok(()) };
+                if let Err(reason) = catching(|| begin().and_then(|()| keeper.watch(plan.checkpoint_every, progress))) {
                     ledger.stop(reason);
                 }
                 // All is saved, so a second Ctrl-C need not wait for the method to notice the first.
@@ -106,15 +107,15 @@ impl Cluster {
     }
 }
 
-/// Leaves a checkpoint of this job in the folder, to resume or newly begun, unless that would lose earlier work.
-fn claim(plan: &Plan, checkpoint: &Checkpoint) -> Result<()> {
+/// Removes any checkpoint that this job cannot resume, unless that would lose earlier work. True if it must begin one.
+fn claim(plan: &Plan, checkpoint: &Checkpoint) -> Result<bool> {
     let earlier = match checkpoint.inputs() {
         Err(_) if plan.force => None,
         other => other?,
     };
     let differences = earlier.map(|earlier| plan.inputs.differences_from(&earlier));
     match differences {
-        Some(differences) if differences.is_empty() && (!plan.force || checkpoint.is_sound()) => return Ok(()),
+        Some(differences) if differences.is_empty() && (!plan.force || checkpoint.is_sound()) => return Ok(false),
         _ if plan.force => {}
         Some(differences) if checkpoint.holds_work() => bail!(
             "{} is from a run with other inputs or settings:\n  {}\nRepeat that run to finish it, choose another \
@@ -131,7 +132,7 @@ fn claim(plan: &Plan, checkpoint: &Checkpoint) -> Result<()> {
             }
         }
     }
-    checkpoint.begin(&plan.inputs)
+    checkpoint.remove().map(|()| true)
 }
 
 /// Saves the job's work from a thread of its own, so that neither the method nor the tasks wait for the disk.

@@ -6,7 +6,7 @@ use super::wire::{HEARTBEAT, Key, Order, Parcel, Reply, SILENCE_LIMIT, Wire};
 use anyhow::{Result, ensure};
 use mpi::topology::SimpleCommunicator;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -77,13 +77,13 @@ impl Link {
     }
 }
 
-/// Serves until `finished` is set, and then dismisses the other ranks.
-pub fn serve(world: &SimpleCommunicator, cluster: &Cluster, finished: &AtomicBool) -> Result<()> {
+/// Serves until the other ranks have been dismissed, and have left.
+pub fn serve(world: &SimpleCommunicator, cluster: &Cluster) -> Result<()> {
     let mut wire = Wire::new(world);
     let link = |(rank, &threads)| Link { rank, threads, ..Link::default() };
     let mut links: Vec<Link> = cluster.placement.threads.iter().enumerate().skip(1).map(link).collect();
     let (mut snapshots_asked, mut last_heartbeat) = (0, Duration::ZERO);
-    while !finished.load(Ordering::Acquire) {
+    while !cluster.ranks_dismissed.load(Ordering::Acquire) {
         listen(&mut wire, &mut links, cluster)?;
         links.iter_mut().try_for_each(|link| link.tidy(&mut wire))?;
         hand_out(&mut wire, &mut links, cluster)?;

@@ -49,6 +49,7 @@ pub struct Cluster {
     /// The first job logs the placement, so that it is not the first thing said about bad input.
     placement_logged: Once,
     tickets_issued: AtomicU64,
+    ranks_dismissed: AtomicBool,
 }
 
 impl Cluster {
@@ -57,12 +58,19 @@ impl Cluster {
         self.placement.threads.iter().sum()
     }
 
+    /// Says that no job has any more tasks. The other ranks then leave, and MPI ends while rank 0 writes.
+    pub fn dismiss_ranks(&self) {
+        self.ranks_dismissed.store(true, Ordering::Release);
+        self.queue.wake_mpi();
+    }
+
     fn start(placement: Placement, rank: usize, signals: Signals) -> Result<Self> {
         // A program that has already set up rayon's pool keeps it.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(placement.threads[rank].max(1));
         let _ = pool.stack_size(STACK_BYTES).build_global();
         let queue = Queue::start(placement.threads[rank], rank)?;
-        Ok(Self { queue, signals, placement, placement_logged: Once::new(), tickets_issued: AtomicU64::new(0) })
+        let (tickets_issued, ranks_dismissed) = Default::default();
+        Ok(Self { queue, signals, placement, placement_logged: Once::new(), tickets_issued, ranks_dismissed })
     }
 }
 
@@ -93,24 +101,24 @@ pub fn launch<T: Send>(
          program was built with: {}",
         mpi::environment::library_version().unwrap_or_default().lines().next().unwrap_or_default()
     );
-    let take_part = || -> Result<Option<Result<T>>> {
-        let cluster = Cluster::start(Placement::among(&world, threads), world.rank() as usize, signals)?;
-        if world.rank() > 0 {
-            return worker::serve(&world, &cluster).map(|()| None);
-        }
-        let (finished, mpi_thread) = (AtomicBool::new(false), thread::current());
-        thread::scope(|scope| {
-            let driver = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
-                let result = catching(|| lead(&cluster));
-                finished.store(true, Ordering::Release);
-                mpi_thread.unpark();
-                result
-            })?;
-            or_abort(&world, || leader::serve(&world, &cluster, &finished));
-            Ok(driver.join().ok())
-        })
+    let rank = world.rank() as usize;
+    let cluster = or_abort(&world, || Cluster::start(Placement::among(&world, threads), rank, signals));
+    if rank > 0 {
+        or_abort(&world, || worker::serve(&world, &cluster));
+        return Ok(None);
+    }
+    let drive = || {
+        let result = catching(|| lead(&cluster));
+        cluster.dismiss_ranks();
+        result
     };
-    or_abort(&world, take_part).transpose()
+    thread::scope(|scope| {
+        let driver =
+            or_abort(&world, || Ok(thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, drive)?));
+        or_abort(&world, || leader::serve(&world, &cluster));
+        drop(universe);
+        driver.join().expect("its panics are caught").map(Some)
+    })
 }
 
 /// Runs `method` on this machine's threads, with no MPI, signals or checkpoint.

@@ -125,16 +125,26 @@ fn mask_of(_process: u32) -> Option<Mask> {
 
 /// Lets this thread, and those that it starts, run on some CPUs. False where each rank is confined to its own.
 fn take_cpus(mask: &Mask) -> bool {
-    #[cfg(target_os = "linux")]
-    {
-        let before = own_mask();
-        bind(mask);
-        if own_mask() != *mask {
-            bind(&before);
-        }
+    let before = own_mask();
+    bind(mask);
+    if own_mask() != *mask {
+        bind(&before);
     }
     own_mask() == *mask
 }
+
+/// Where there are as many threads as CPUs, keeps each to its own. At the start of a wave, Linux often wakes two on one
+/// CPU, and takes some milliseconds to part them.
+pub fn settle(index: usize, threads: usize) {
+    let mask = own_mask();
+    if count(&mask) == threads {
+        let ours = (0..MOST_CPUS).filter(|&cpu| mask[cpu] == 1).nth(index);
+        bind(&std::array::from_fn(|cpu| u8::from(Some(cpu) == ours)));
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn bind(_mask: &Mask) {}
 
 #[cfg(target_os = "linux")]
 fn bind(mask: &Mask) {

@@ -1,7 +1,7 @@
 //! One rank's waiting tasks, and the threads that run them.
 
 use super::wire::{Parcel, encode};
-use super::{STACK_BYTES, catching};
+use super::{STACK_BYTES, catching, placement};
 use crate::cores::{Clock, Occupied};
 use crate::fit::{Scene, Task};
 use anyhow::Result;
@@ -97,9 +97,10 @@ impl Queue {
             snapshots_asked: AtomicU64::new(0),
             mpi_thread: thread::current(),
         });
-        for _ in 0..threads {
+        for index in 0..threads {
             let queue = queue.clone();
             thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+                placement::settle(index, threads);
                 while let Some(work) = queue.next() {
                     let slip = work.slip.clone();
                     let result = catching(|| queue.run(work, rank));

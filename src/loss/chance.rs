@@ -1,5 +1,6 @@
 //! How often chance puts a feature of some strength at a given frequency, in this very spectrum.
 
+use crate::cores;
 use crate::survey::band::Band;
 use crate::survey::noise::low_spread;
 use serde::{Deserialize, Serialize};
@@ -29,20 +30,10 @@ pub struct Chance {
 impl Chance {
     /// From the significance of a line at each channel, which is NaN where it is blank.
     pub fn new(band: &Band, fwhm_kms: f64, significances: &[f32]) -> Self {
-        let mut above = vec![0.0; LEVELS + 1];
-        let mut counts = vec![0u32; LEVELS];
-        significances.iter().filter(|z| !z.is_nan()).for_each(|&z| counts[level(z) as usize] += 1);
-        let total = counts.iter().sum::<u32>().max(1) as f32;
-        for level in (0..LEVELS).rev() {
-            above[level] = above[level + 1] + counts[level] as f32 / total;
-        }
-        let widths: f64 = band.segments.iter().map(|s| s.len as f64 / (fwhm_kms / s.step_kms()).max(1.0)).sum();
         let mut sample: Vec<f32> = significances.iter().step_by(significances.len() / 20_000 + 1).copied().collect();
-        Self {
-            above,
-            resolution: 0.5 / widths.max(1.0),
-            scatter: low_spread(&mut sample).map_or(1.0, |s| s.clamp(1.0, 2.0)),
-        }
+        let (above, spread) = cores::join(|| shares_above(significances), || low_spread(&mut sample));
+        let widths: f64 = band.segments.iter().map(|s| s.len as f64 / (fwhm_kms / s.step_kms()).max(1.0)).sum();
+        Self { above, resolution: 0.5 / widths.max(1.0), scatter: spread.map_or(1.0, |s| s.clamp(1.0, 2.0)) }
     }
 
     /// How much likelier a significance is where a line of unknown strength is due than anywhere else.
@@ -71,6 +62,16 @@ impl Chance {
         let [low, high] = [0, 1].map(|step| self.above[level as usize + step]);
         f64::from(low + level.fract() * (high - low))
     }
+}
+
+fn shares_above(significances: &[f32]) -> Vec<f32> {
+    let (mut above, mut counts) = (vec![0.0; LEVELS + 1], vec![0u32; LEVELS]);
+    significances.iter().filter(|z| !z.is_nan()).for_each(|&z| counts[level(z) as usize] += 1);
+    let total = counts.iter().sum::<u32>().max(1) as f32;
+    for level in (0..LEVELS).rev() {
+        above[level] = above[level + 1] + counts[level] as f32 / total;
+    }
+    above
 }
 
 fn level(significance: f32) -> f32 {

@@ -73,8 +73,10 @@ impl Segment {
 pub struct Band {
     pub segments: Vec<Segment>,
     /// NaN in blank channels, and in the padding that ends each segment on a whole block.
+    #[serde(with = "crate::floats")]
     pub data_k: Vec<f32>,
     /// The rms of each binned channel. Positive everywhere, the padding included.
+    #[serde(with = "crate::floats")]
     pub noise_k: Vec<f32>,
 }
 
@@ -84,12 +86,10 @@ impl Band {
         let mut band = Self::default();
         for window in &survey.windows {
             let bin = bin(window).clamp(1, window.temp_k.len().max(1));
-            let start = band.data_k.len();
-            band.data_k.extend(window.temp_k.chunks_exact(bin).map(mean_of_most));
             band.segments.push(Segment {
                 name: window.name.clone(),
-                start,
-                len: band.data_k.len() - start,
+                start: band.end(),
+                len: window.temp_k.len() / bin,
                 first_mhz: window.freq_mhz(0.5 * (bin - 1) as f64),
                 step_mhz: window.step_mhz * bin as f64,
                 bin,
@@ -97,8 +97,12 @@ impl Band {
                 continuum_k: window.continuum_k,
                 stated_noise_k: window.noise_k,
             });
-            band.data_k.resize(band.data_k.len().next_multiple_of(BLOCK), f32::NAN);
         }
+        band.data_k = band.fill(|index, channels, values| {
+            let Segment { start, bin, .. } = band.segments[index];
+            let mut bins = survey.windows[index].temp_k.chunks_exact(bin).skip(channels.start - start);
+            values.fill_with(|| bins.next().map_or(f32::NAN, mean_of_most));
+        });
         band.noise_k = super::noise::first_guess(&band);
         band
     }
@@ -106,6 +110,11 @@ impl Band {
     /// The number of channels, with the padding.
     pub fn channels(&self) -> usize {
         self.data_k.len()
+    }
+
+    /// Where the last segment's padding ends.
+    fn end(&self) -> usize {
+        self.segments.last().map_or(0, |last| last.blocks().end * BLOCK)
     }
 
     /// A value for each channel, the padding included.
@@ -117,7 +126,7 @@ impl Band {
 
     /// The same, where `piece` gets a segment's index and some of its channels, and writes their values.
     pub fn fill(&self, piece: impl Fn(usize, Range<usize>, &mut [f32]) + Sync) -> Vec<f32> {
-        let mut values = vec![0.0; self.channels()];
+        let mut values = vec![0.0; self.end()];
         let (mut left, mut pieces) = (&mut values[..], Vec::new());
         for (index, segment) in self.segments.iter().enumerate() {
             let ours = left.split_off_mut(..segment.blocks().len() * BLOCK).expect("the segments tile the band");

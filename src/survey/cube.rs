@@ -149,7 +149,8 @@ impl Cube {
         let (axis, mut stated) = image.describe(options)?;
         notes.append(&mut stated.notes);
         let mut conversion = Conversion::new(&axis, &stated, options, notes)?;
-        align(&mut conversion.freq_mhz, stated.frame, frame, notes);
+        *frame = frame.or(stated.frame);
+        align(&mut conversion.freq_mhz, stated.frame, *frame, notes);
         first.map_or(Ok(()), |first| ensure_same_grid(&image, &first.image))?;
         let grids = Grid::all(&conversion.freq_mhz);
         ensure!(!grids.is_empty(), "it has only {} channels", axis.len());

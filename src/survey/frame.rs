@@ -59,9 +59,8 @@ impl Frame {
 }
 
 /// Moves an axis into the survey's frame, which the first file to state one sets.
-pub(super) fn align(freq_mhz: &mut [f64], own: Option<Frame>, survey: &mut Option<Frame>, notes: &mut Vec<String>) {
-    let Some(own) = own else { return };
-    let common = *survey.get_or_insert(own);
+pub(super) fn align(freq_mhz: &mut [f64], own: Option<Frame>, survey: Option<Frame>, notes: &mut Vec<String>) {
+    let Some((own, common)) = own.zip(survey) else { return };
     if own.rest_kms() == common.rest_kms() {
         return notes.extend(own.note());
     }

@@ -13,11 +13,13 @@ use std::path::Path;
 
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
-    let (mut windows, mut notes, mut frame) = (Vec::new(), Notes::default(), None);
-    for (spectrum, traces) in settings.spectra.iter().zip(cores::map(&settings.spectra, read)) {
-        let mut said = Vec::new();
-        let read = traces.and_then(|traces| windows_of(traces, spectrum, &mut frame, &mut said));
-        windows.extend(read.with_context(|| format!("cannot read {}", spectrum.file.display()))?);
+    let files = cores::map(&settings.spectra, read);
+    let frame = files.iter().flatten().flatten().find_map(|trace| trace.stated.frame);
+    let files = cores::map(files.into_iter().zip(&settings.spectra), |(traces, one)| windows_of(traces?, one, frame));
+    let (mut windows, mut notes) = (Vec::new(), Notes::default());
+    for (spectrum, file) in settings.spectra.iter().zip(files) {
+        let (read, said) = file.with_context(|| format!("cannot read {}", spectrum.file.display()))?;
+        windows.extend(read);
         notes.add(&name_of(&spectrum.file), said);
     }
     for spectrum in &settings.spectra {
@@ -60,27 +62,27 @@ fn read(spectrum: &Spectrum) -> Result<Vec<Trace>> {
     }
 }
 
-fn windows_of(
-    traces: Vec<Trace>,
-    spectrum: &Spectrum,
-    frame: &mut Option<Frame>,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Window>> {
-    let mut windows = Vec::new();
-    for trace in traces {
-        let part = trace.part.clone();
-        let made = to_windows(trace, spectrum, frame, notes);
-        windows.extend(if let Some(part) = part { made.context(part)? } else { made? });
+/// A file's windows, and the remarks on them.
+fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Option<Frame>) -> Result<(Vec<Window>, Vec<String>)> {
+    let convert = |trace: Trace| {
+        let (part, mut said) = (trace.part.clone(), Vec::new());
+        let made = to_windows(trace, spectrum, frame, &mut said);
+        (if let Some(part) = part { made.context(part) } else { made }, said)
+    };
+    let (mut windows, mut notes) = (Vec::new(), Vec::new());
+    for (made, said) in cores::map(traces, convert) {
+        windows.extend(made?);
+        notes.extend(said);
     }
     windows.retain(|window| live(&window.temp_k) > 0);
     ensure!(!windows.is_empty(), "every channel is blank or masked");
-    Ok(windows)
+    Ok((windows, notes))
 }
 
 pub(super) fn to_windows(
     mut trace: Trace,
     options: &Spectrum,
-    frame: &mut Option<Frame>,
+    frame: Option<Frame>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Window>> {
     let count = trace.axis.len();
