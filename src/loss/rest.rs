@@ -140,3 +140,45 @@ fn times(&(block, values): &Patch, spectrum: &[f32]) -> Patch {
     let factors = spectrum.as_chunks().0.get(block).unwrap_or(&[1.0; BLOCK]);
     (block, from_fn(|at| values[at] * factors[at]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Component;
+    use crate::model::tests::{carbon_monoxide, stage_of, window};
+    use proptest::prelude::*;
+
+    /// Emission and clouds that overlap, on one line.
+    fn layers() -> impl Strategy<Value = Vec<Layer>> {
+        let layer = |(log_column, offset_kms, foreground): (f64, f64, bool)| {
+            let t_ex_k = if foreground { 2.725 } else { 50.0 };
+            let component = Component::from_values([20.0, t_ex_k, 10f64.powf(log_column), 5.0, offset_kms], foreground);
+            Layer { entry: 0, component }
+        };
+        prop::collection::vec((15.0..17.0, -8.0..8.0, prop::bool::weighted(0.3)).prop_map(layer), 0..4)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_change_is_weighed_and_made_as_if_all_were_drawn_afresh(
+            (truth, others, kept, old, new) in (layers(), layers(), layers(), layers(), layers())
+        ) {
+            let stage = stage_of(vec![window(115_250.0, 0.3, 150, 30.0, 4.0)], 0.05, &[carbon_monoxide()], 0.0);
+            let empty = Rest::new(stage.spectrum(truth), stage.band.noise_k.clone());
+            let [old, new] = [old, new].map(|ours| [&kept[..], &ours].concat());
+            let [before, after] = [&old, &new].map(|ours| [&others[..], ours].concat());
+            let [cost_before, cost_after] = [&before, &after].map(|all| {
+                Canvas::by_stretch(&stage, Behind::NOTHING, all, |canvas| Likelihood::EVEN.cost(&empty, 0, canvas))[0]
+            });
+            let (mut rest, change) = (empty.clone(), Change::new(&stage, &old, &new));
+            rest.exchange(&stage, &[], &before);
+            for (margin, is_made, all) in [(0.2, false, before), (-0.2, true, after)] {
+                let least = cost_before - cost_after + margin;
+                prop_assert_eq!(rest.apply_if(&stage, &change, Likelihood::EVEN, least), is_made);
+                prop_assert!(rest.model_k().iter().zip(stage.spectrum(all)).all(|(k, fresh_k)| (k - fresh_k).abs() < 1e-3));
+            }
+        }
+    }
+}

@@ -10,7 +10,7 @@ mod picture;
 mod source;
 mod stage;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use canvas::{Behind, Canvas};
 pub use jacobian::Wiring;

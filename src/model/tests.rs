@@ -45,12 +45,12 @@ fn plain_spectrum(stage: &Stage, entries: &[Entry], layers: &[Layer]) -> Vec<f64
     spectrum_k
 }
 
-fn window(first_mhz: f64, step_mhz: f64, channels: usize, diameter_m: f64, continuum_k: f64) -> Window {
+pub fn window(first_mhz: f64, step_mhz: f64, channels: usize, diameter_m: f64, continuum_k: f64) -> Window {
     let (name, temp_k, beam) = (String::new(), vec![0.0; channels], Beam::Dish { diameter_m });
     Window { name, first_mhz, step_mhz, temp_k, beam, noise_k: None, continuum_k }
 }
 
-fn stage_of(windows: Vec<Window>, noise_k: f32, entries: &[Entry], v_lsr_kms: f64) -> Stage {
+pub fn stage_of(windows: Vec<Window>, noise_k: f32, entries: &[Entry], v_lsr_kms: f64) -> Stage {
     let mut band = Band::new(&Survey { windows, notes: Vec::new() }, |_| 1);
     band.noise_k.fill(noise_k);
     Stage::new(band, entries, v_lsr_kms)
@@ -63,7 +63,7 @@ fn entry_of(mut lines: Vec<Line>, q: impl Fn(f64) -> f64) -> Entry {
 }
 
 /// CO from its rotational constants and its dipole moment, which rotation lessens.
-fn carbon_monoxide() -> Entry {
+pub fn carbon_monoxide() -> Entry {
     let energy_mhz = |j: f64| 57_635.968 * j * (j + 1.0) - 0.183_505 * (j * (j + 1.0)).powi(2);
     let line = |j: f64| {
         let rest_mhz = energy_mhz(j) - energy_mhz(j - 1.0);
