@@ -6,6 +6,8 @@
 pub mod support;
 
 use spectuner_mpi::cluster::trace::{FORMAT_VERSION, Trace};
+use spectuner_mpi::identify::findings::Findings;
+use spectuner_mpi::physics::shifted_mhz;
 use std::path::Path;
 use std::process::Command;
 use support::common::{BINARY, Sandbox, shared};
@@ -33,11 +35,12 @@ fn measure(survey: &str) {
     sandbox.ok(&blind(survey, &["--dry-run"]));
 
     println!("sgrb2n-iram, blind: the best of {ROUNDS}");
-    let [one, threads, ranks, apart, saving, launch] = Cost::best_of(
+    let [one, threads, one_rank, ranks, apart, saving, launch] = Cost::best_of(
         ROUNDS,
         [
             one_core(blind(survey, &[])),
             sandbox.command(&blind(survey, &["--threads", "2"])),
+            sandbox.mpirun(1, &blind(survey, &["--threads", "1"])),
             sandbox.mpirun(2, &blind(survey, &[])),
             sandbox.mpirun(2, &blind(survey, &["--threads", "1"])),
             one_core(blind(survey, &["--checkpoint-s", "0.5"])),
@@ -47,10 +50,12 @@ fn measure(survey: &str) {
     print_costs(&[
         ("1 core", one),
         ("2 threads", threads),
+        ("1 rank, by mpirun", one_rank),
         ("2 ranks", ranks),
         ("2 ranks kept apart", apart),
         ("1 core, saving every 0.5 s", saving),
     ]);
+    println!("2 ranks are {:.2} times as fast as 1 rank by mpirun", one_rank.wall_s / ranks.wall_s);
     println!("Saving every 0.5 s costs {:+.1} %", 100.0 * (saving.wall_s / one.wall_s - 1.0));
     println!("mpirun takes {:.3} s to start 2 ranks that do nothing\n", launch.wall_s);
     Cost::of(&mut one_core(blind(survey, &["--out", "small", "--trace"])));
@@ -69,7 +74,7 @@ fn measure(survey: &str) {
     );
     println!("\nThe same source simulated from 80 to 375 GHz, blind");
     print_costs(&[("1 core", large_one), ("2 ranks", large_two), ("2 ranks kept apart", large_apart)]);
-    println!("\n{:28} {:>9} {:>15} {:>10} {:>8}", "Size", "channels", "catalogue lines", "lines seen", "CPU s");
+    println!("\n{:28} {:>9} {:>15} {:>10} {:>8}", "Size", "channels", "lines in band", "lines seen", "CPU s");
     let sizes =
         [("sgrb2n-iram", "small", one), ("a tenth of each window", "tenth", tenth), ("all", "large", large_one)];
     for (name, dir, cost) in sizes {
@@ -103,8 +108,11 @@ fn simulate(sandbox: &Sandbox, name: &str, share: f64) {
 fn size(dir: &Path) -> [usize; 3] {
     let results = spectuner_mpi::store::read(dir).unwrap();
     let channels = results.survey.windows.iter().map(|window| window.temp_k.len()).sum();
-    let lines = results.findings.entries.iter().map(|entry| entry.lines.len()).sum();
-    [channels, lines, results.findings.lines.len()]
+    // The entries also have lines for hundreds of km/s outside each window, which are never drawn.
+    let Findings { entries, band, v_lsr_kms, lines: seen, .. } = &results.findings;
+    let lines = entries.iter().flat_map(|entry| &entry.lines);
+    let in_band = lines.filter(|line| band.segment_at(shifted_mhz(line.rest_mhz, *v_lsr_kms)).is_some());
+    [channels, in_band.count(), seen.len()]
 }
 
 fn read_trace(path: &Path) -> Trace {
