@@ -6,7 +6,7 @@ use crate::model::Molecule;
 use crate::settings::{Method, Settings};
 use crate::store::Results;
 use crate::store::model_file::{self, ModelFile};
-use crate::survey::{self, Survey};
+use crate::survey::{self, Frame, Survey};
 use crate::{cluster, identify, measure};
 use anyhow::{Context, Result};
 use std::path::Path;
@@ -14,9 +14,8 @@ use std::path::Path;
 /// Identifies a survey's lines on all of this machine's cores, with the same answer as `spectuner-mpi run`.
 ///
 /// It starts no MPI, handles no signals, and writes only the catalogue's index, in the user's cache.
-pub fn run(mut settings: Settings) -> Result<Results> {
+pub fn run(settings: Settings) -> Result<Results> {
     settings.check()?;
-    survey::Frame::apply_to(&mut settings);
     let inputs = Inputs::load(settings)?;
     cluster::on_threads(|executor| inputs.identify(executor))
 }
@@ -24,7 +23,9 @@ pub fn run(mut settings: Settings) -> Result<Results> {
 /// A survey whose settings, spectra and species have been read and found good.
 #[derive(Clone, Debug)]
 pub struct Inputs {
+    /// Their `v_lsr_kms` is on the survey's own axis, which may be in another frame than the LSR.
     pub settings: Settings,
+    pub stated_v_lsr_kms: Option<f64>,
     pub survey: Survey,
     pub entries: Vec<Entry>,
     pub catalog_identity: String,
@@ -34,22 +35,35 @@ pub struct Inputs {
 
 impl Inputs {
     /// Reads the spectra, and the catalogue's lines in their band.
-    pub fn load(mut settings: Settings) -> Result<Self> {
+    pub fn load(settings: Settings) -> Result<Self> {
+        Self::load_near(settings, None)
+    }
+
+    /// The source is at `usual_kms` on the survey's axis, unless the settings say where it is.
+    fn load_near(mut settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
+        let stated_v_lsr_kms = settings.v_lsr_kms;
+        settings.v_lsr_kms = Frame::velocity_kms(&settings).or(usual_kms);
         let survey = survey::load(&settings)?;
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
         let entries = catalog.select(&settings, &identify::rest_ranges_mhz(&settings, &survey))?;
-        Ok(Self { settings, survey, entries, catalog_identity: catalog.identity(), known: Vec::new() })
+        Ok(Self {
+            settings,
+            stated_v_lsr_kms,
+            survey,
+            entries,
+            catalog_identity: catalog.identity(),
+            known: Vec::new(),
+        })
     }
 
     /// The same, starting from the model in a file or in a run's folder.
-    pub fn load_from(mut settings: Settings, earlier: &Path) -> Result<Self> {
+    pub fn load_from(settings: Settings, earlier: &Path) -> Result<Self> {
         let path = model_file::locate(earlier);
         let file = ModelFile::read(&path)?.without_recombination();
         let no_velocity = || format!("{} does not say what its offsets are from: give --v-lsr-kms", path.display());
-        let v_lsr_kms = settings.v_lsr_kms.or(file.v_lsr_kms).with_context(no_velocity)?;
-        settings.v_lsr_kms = Some(v_lsr_kms);
-        let mut inputs = Self::load(settings)?;
+        let mut inputs = Self::load_near(settings, file.v_lsr_kms)?;
+        let v_lsr_kms = inputs.settings.v_lsr_kms.with_context(no_velocity)?;
         let ranges_mhz = identify::rest_ranges_mhz(&inputs.settings, &inputs.survey);
         let model =
             file.resolve(&mut inputs.entries, &ranges_mhz, v_lsr_kms, || Catalog::open(&inputs.settings.catalog))?;
@@ -62,14 +76,20 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// The settings that would repeat this run.
+    pub fn stated_settings(&self) -> Settings {
+        Settings { v_lsr_kms: self.stated_v_lsr_kms, ..self.settings.clone() }
+    }
+
     /// Identifies the lines and measures the molecules.
     pub fn identify(self, executor: &mut dyn Executor) -> Result<Results> {
-        let Self { settings, survey, entries, catalog_identity, known } = self;
+        let stated = self.stated_settings();
+        let Self { settings, survey, entries, catalog_identity, known, .. } = self;
         let mut findings = identify::run(&settings, &survey, entries, known, executor)?;
         if settings.method == Method::Paper {
             measure::resolve_lines(&settings, &survey, &mut findings);
         }
         measure::run(&settings, &mut findings, executor)?;
-        Ok(Results { settings, survey, catalog_identity, findings })
+        Ok(Results { settings: stated, survey, catalog_identity, findings })
     }
 }

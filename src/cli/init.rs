@@ -49,7 +49,7 @@ pub fn run(Args { files, out, force, species, catalog, v_lsr_kms, reading }: Arg
     ensure_replaceable(&out, force)?;
     let settings = InputArgs { files, species, catalog, v_lsr_kms, reading, ..InputArgs::default() }.survey()?;
     let folder = absolute(&out).parent().map(Path::to_owned).unwrap_or_default();
-    let mut text = top(&settings, v_lsr_kms, &folder);
+    let mut text = top(&settings, &folder);
     let mut unfinished = 0;
     for spectrum in &settings.spectra {
         let near = |path: &PathBuf| relative(path, &folder);
@@ -76,7 +76,7 @@ pub fn run(Args { files, out, force, species, catalog, v_lsr_kms, reading }: Arg
 }
 
 /// The keys above the first table. Those not given are comments that show how.
-fn top(settings: &Settings, v_lsr_kms: Option<f64>, folder: &Path) -> String {
+fn top(settings: &Settings, folder: &Path) -> String {
     let list = |items: Vec<String>| toml::Value::from(items).to_string();
     let catalogs: Vec<_> = settings.catalog.iter().map(|path| relative(path, folder).display().to_string()).collect();
     let species = match &settings.species {
@@ -88,7 +88,7 @@ fn top(settings: &Settings, v_lsr_kms: Option<f64>, folder: &Path) -> String {
     let keys = [
         ("catalog", catalog, "\"cdms.db.gz\"", "the one from `spectuner-mpi catalog fetch`"),
         ("species", species, "[\"CH3OH\", \"CH3CN\"]", "the whole catalogue"),
-        ("v_lsr_kms", v_lsr_kms.map(|kms| kms.to_string()), "64.0", "found from the data"),
+        ("v_lsr_kms", settings.v_lsr_kms.map(|kms| kms.to_string()), "64.0", "found from the data"),
     ];
     let line = |(key, value, example, default): (&str, Option<String>, &str, &str)| match value {
         Some(value) => format!("{key} = {value}\n"),

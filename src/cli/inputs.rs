@@ -1,7 +1,6 @@
 //! The flags that say what to read.
 
 use crate::settings::{Loss, Method, Selection, Settings, Spectrum};
-use crate::survey::Frame;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -99,7 +98,6 @@ impl InputArgs {
         settings.fwhm_kms = self.fwhm_kms.or(settings.fwhm_kms);
         settings.spectra = settings.spectra.into_iter().map(|one| one.overridden_by(&self.reading)).collect();
         settings.check()?;
-        Frame::apply_to(&mut settings);
         Ok(settings)
     }
 }

@@ -15,6 +15,7 @@ use crate::settings::Settings;
 use crate::store;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
 use crate::store::model_file::{self, ModelFile};
+use crate::survey::Frame;
 use crate::survey::cube::Cubes;
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
@@ -68,6 +69,8 @@ impl Args {
         let mut settings = self.inputs.survey()?;
         settings.mask = self.mask.clone().or(settings.mask);
         settings.check()?;
+        let stated_v_lsr_kms = settings.v_lsr_kms;
+        settings.v_lsr_kms = Frame::velocity_kms(&settings);
         let model = self.from.as_ref().map(|path| ModelFile::read(&model_file::locate(path))).transpose()?;
         if let Some(model) = &model {
             settings.v_lsr_kms = settings.v_lsr_kms.or(model.v_lsr_kms);
@@ -85,7 +88,7 @@ impl Args {
         let v_lsr_kms = settings.v_lsr_kms.unwrap_or(0.0);
         let resolve = |model: ModelFile| model.resolve(&mut entries, &ranges_mhz, v_lsr_kms, || Ok(catalog));
         let drafts = model.map(resolve).transpose()?.map(|model| model.accepted);
-        Ok((cubes, Inputs { settings, survey, entries, catalog_identity, known: Vec::new() }, drafts))
+        Ok((cubes, Inputs { settings, stated_v_lsr_kms, survey, entries, catalog_identity, known: Vec::new() }, drafts))
     }
 }
 

@@ -148,7 +148,8 @@ impl Args {
             return Ok(results);
         }
         let reading = Spectrum { dish_m: self.dish_m, beam_arcsec: self.beam_arcsec.clone(), ..Spectrum::default() };
-        let settings = InputArgs { files: vec![path.into()], reading, ..InputArgs::default() }.survey()?;
+        let mut settings = InputArgs { files: vec![path.into()], reading, ..InputArgs::default() }.survey()?;
+        settings.v_lsr_kms = survey::Frame::velocity_kms(&settings);
         Ok(Results { survey: survey::load(&settings)?, settings, ..Results::default() })
     }
 

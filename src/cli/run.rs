@@ -59,7 +59,7 @@ fn folder(job: &JobArgs, name: Option<&str>) -> PathBuf {
 }
 
 fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_of_several: bool) -> Result<()> {
-    let facts = fingerprint("run", &inputs.settings, &inputs.survey, &inputs.catalog_identity)?;
+    let facts = fingerprint("run", &inputs.stated_settings(), &inputs.survey, &inputs.catalog_identity)?;
     // So that the same command resumes a job of several surveys, or finishes it once a bad one is mended.
     if is_one_of_several && !job.force && !cluster::is_unfinished(dir) && holds_results_of(dir, &facts) {
         log::info!("already finished, in {}", dir.display());

@@ -35,7 +35,7 @@ pub const SCRATCH_PREFIX: &str = ".partial-spectuner-";
 /// A run: what went in, and what came out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Results {
-    /// As the run used them: `v_lsr_kms` is on the survey's own axis, which may be in another frame than the LSR.
+    /// They would repeat the run. The findings have the velocity on the survey's own axis.
     pub settings: Settings,
     pub survey: Survey,
     pub catalog_identity: String,

@@ -31,11 +31,9 @@ impl Frame {
         })
     }
 
-    /// Turns the v_LSR that the user stated into the source's velocity on the survey's axis. It is done once.
-    pub fn apply_to(settings: &mut Settings) {
-        if let Some(frame) = Self::of(settings) {
-            settings.v_lsr_kms = frame.velocity_on_axis_kms(settings.v_lsr_kms);
-        }
+    /// The source's velocity on the survey's axis, from the v_LSR that the user stated.
+    pub fn velocity_kms(stated: &Settings) -> Option<f64> {
+        Self::of(stated).map_or(stated.v_lsr_kms, |frame| frame.velocity_on_axis_kms(stated.v_lsr_kms))
     }
 
     /// The velocity on this axis of a source with the stated v_LSR.

@@ -281,15 +281,13 @@ fn a_full_disk_is_an_error_and_leaves_the_checkpoint_good() {
 #[test]
 fn a_disk_that_fills_at_any_point_leaves_no_damaged_file() {
     let sandbox = example();
-    // A small file system of its own takes a user namespace, which some systems forbid.
-    let in_namespace = |script: &str| Ran::of(sandbox.program("unshare").args(["-rm", "sh", "-c", script, BINARY]));
-    if in_namespace("mkdir disk && mount -t tmpfs none disk").code != Some(0) {
+    if !sandbox.can_mount() {
         return eprintln!("skipped: cannot mount a file system");
     }
     let expected = undisturbed(&sandbox, SLOW);
     for size_kb in [4, 12, 20, 36, 52, 100, 400] {
         let run = format!(r#""$0" {} --out disk/results --checkpoint-s 0"#, SLOW.join(" "));
-        let ran = in_namespace(&format!(
+        let ran = sandbox.in_namespace(&format!(
             "mount -t tmpfs -o size={size_kb}k none disk; {run}; test $? = 1 &&
              mount -o remount,size=100m disk && {run} && cp disk/results/*.csv ."
         ));

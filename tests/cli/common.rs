@@ -93,6 +93,16 @@ impl Sandbox {
     pub fn fails(&self, args: &[&str]) -> String {
         Ran::of(&mut self.command(args)).failed()
     }
+
+    /// Runs a shell script that may mount a small file system of its own. The program is its `$0`.
+    pub fn in_namespace(&self, script: &str) -> Ran {
+        Ran::of(self.program("unshare").args(["-rm", "sh", "-c", script, BINARY]))
+    }
+
+    /// On `disk`. That takes a user namespace, which some systems forbid.
+    pub fn can_mount(&self) -> bool {
+        self.in_namespace("mkdir disk && mount -t tmpfs none disk").code == Some(0)
+    }
 }
 
 #[derive(Debug)]

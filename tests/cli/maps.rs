@@ -128,6 +128,38 @@ fn maps_are_the_same_on_any_ranks_and_after_a_kill() {
     assert_eq!(checksums("killed"), checksums("alone"));
 }
 
+/// The bits of each number under a group.
+fn numbers(group: &hdf5::Group) -> Vec<u64> {
+    let own = group.datasets().unwrap().into_iter().flat_map(|dataset| dataset.read_raw::<f64>().unwrap_or_default());
+    own.map(f64::to_bits).chain(group.groups().unwrap().iter().flat_map(numbers)).collect()
+}
+
+#[test]
+fn a_disk_that_fills_at_any_point_is_an_error_or_leaves_whole_maps() {
+    let (sandbox, _) = simulated(10, |_, _| {});
+    if !sandbox.can_mount() {
+        return eprintln!("skipped: cannot mount a file system");
+    }
+    let stored = |dir: &str| numbers(&hdf5::File::open(sandbox.path(dir).join("maps.h5")).unwrap());
+    sandbox.ok(&MAP);
+    let (whole, mut failures) = (stored("results"), 0);
+    let whole_kb: usize = sandbox.in_namespace("du -sk results | cut -f1").succeeded().stdout.trim().parse().unwrap();
+    for tenths in 3..=12 {
+        let ran = sandbox.in_namespace(&format!(
+            r#"mount -t tmpfs -o size={}k none disk; "$0" {} --out disk/maps && cp disk/maps/maps.h5 ."#,
+            whole_kb * tenths / 10,
+            MAP.join(" ")
+        ));
+        if ran.code == Some(0) {
+            assert!(stored(".") == whole, "with {tenths} tenths of the room");
+        } else {
+            assert_mentions(&ran.failed(), &["cannot write"]);
+            failures += 1;
+        }
+    }
+    assert!(whole.len() > 1000 && (5..10).contains(&failures), "{failures} failed");
+}
+
 #[test]
 fn a_model_file_a_mask_and_a_continuum_image_are_obeyed() {
     let (sandbox, _) = simulated(6, |_, _| ());

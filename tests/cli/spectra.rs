@@ -2,8 +2,9 @@
 
 use crate::common::{BINARY, Ran, Sandbox, assert_mentions, shared};
 use spectuner_mpi::settings::{Settings, Spectrum};
+use spectuner_mpi::store;
 use spectuner_mpi::survey::fits::{Fits, Header};
-use spectuner_mpi::survey::{self, Window};
+use spectuner_mpi::survey::{self, Frame, Survey, Window};
 
 fn windows(spectrum: Spectrum) -> Vec<Window> {
     survey::load(&Settings { spectra: vec![spectrum], ..Settings::default() }).unwrap().windows
@@ -117,7 +118,19 @@ fn a_class_export_is_not_shifted_twice() {
     }
     let text = "catalog = 'example-catalog.db.gz'\nspecies = '13CO'\nv_lsr_kms = 69\n[[spectrum]]\nfile = 'class.fits'";
     let by_library = spectuner_mpi::run(Settings::parse(text, sandbox.dir()).unwrap()).unwrap();
-    assert_eq!(by_library.settings.v_lsr_kms, Some(5.0));
+    assert_eq!((by_library.settings.v_lsr_kms, by_library.findings.v_lsr_kms), (Some(69.0), 5.0));
+}
+
+#[test]
+fn a_results_settings_repeat_a_run_in_the_telescopes_frame() {
+    let sandbox = Sandbox::with_example();
+    let survey = Survey { windows: vec![drawn_window()], notes: Vec::new() };
+    let save = |file: &_| survey::hdf5::save(file, &survey, Some(Frame::Observer(20.0)));
+    store::write_hdf5(&sandbox.path("a.h5"), save).unwrap();
+    sandbox.ok(&["a.h5", "--v-lsr-kms", "64", "--catalog", "example-catalog.db.gz", "--species", "13CO"]);
+    let first = store::read(&sandbox.path("results")).unwrap();
+    let second = spectuner_mpi::run(first.settings).unwrap();
+    assert_eq!([first.findings.v_lsr_kms, second.findings.v_lsr_kms], [44.0; 2]);
 }
 
 #[test]
