@@ -106,10 +106,11 @@ impl<'a> Solver<'a> {
             executor.announce(&format!("round {}", round + 1));
             let mut changes = self.seek(executor, EARLY_PROBABILITIES.get(round).copied())?;
             changes += self.absorb(executor)?;
-            changes += self.reshape(executor, true)?;
             self.state.measure_residual();
             changes += self.settle(executor)?;
             self.learn();
+            // Last, or a further component would get the credit for what a refit alone can gain.
+            changes += self.reshape(executor, true)?;
             self.state.measure_chance();
             if changes == 0 && round >= EARLY_PROBABILITIES.len() {
                 break;
