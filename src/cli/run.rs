@@ -76,7 +76,7 @@ fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_
         executor.announce("writing the results");
         let written = write_results(dir, &results);
         // Freeing a catalogue's lines takes a while, and the program need not wait for that to end.
-        rayon::spawn(|| drop(results));
+        _ = std::thread::Builder::new().spawn(|| drop(results));
         written
     })
 }

@@ -65,9 +65,6 @@ impl Cluster {
     }
 
     fn start(placement: Placement, rank: usize, signals: Signals) -> Result<Self> {
-        // A program that has already set up rayon's pool keeps it.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(placement.threads[rank].max(1));
-        let _ = pool.stack_size(STACK_BYTES).build_global();
         let queue = Queue::start(placement.threads[rank], rank)?;
         let (tickets_issued, ranks_dismissed) = Default::default();
         Ok(Self { queue, signals, placement, placement_logged: Once::new(), tickets_issued, ranks_dismissed })
@@ -90,6 +87,7 @@ pub fn launch<T: Send>(
     let signals = Signals::install()?;
     if !placement::has_other_ranks() {
         let cluster = Cluster::start(Placement::alone(threads), 0, signals)?;
+        start_helpers(cluster.slots());
         return catching(|| lead(&cluster)).map(Some);
     }
 
@@ -103,11 +101,14 @@ pub fn launch<T: Send>(
     );
     let rank = world.rank() as usize;
     let cluster = or_abort(&world, || Cluster::start(Placement::among(&world, threads), rank, signals));
+    let own_threads = cluster.placement.threads[rank];
     if rank > 0 {
+        start_helpers(own_threads);
         or_abort(&world, || worker::serve(&world, &cluster));
         return Ok(None);
     }
     let drive = || {
+        start_helpers(own_threads);
         let result = catching(|| lead(&cluster));
         cluster.dismiss_ranks();
         result
@@ -121,9 +122,10 @@ pub fn launch<T: Send>(
     })
 }
 
-/// Runs `method` on this machine's threads, with no MPI, signals or checkpoint.
+/// Runs `method` on as many threads as the program's rayon pool has, with no MPI, signals or checkpoint.
 pub fn on_threads<T>(method: impl FnOnce(&mut dyn Executor) -> Result<T>) -> Result<T> {
-    let cluster = Cluster::start(Placement::alone(None), 0, Signals::default())?;
+    let threads = NonZeroUsize::new(rayon::current_num_threads());
+    let cluster = Cluster::start(Placement::alone(threads), 0, Signals::default())?;
     let ledger = Arc::new(Ledger::default());
     let result = method(&mut Dispatcher::new(&cluster, ledger.clone(), Default::default(), Recorder::new(false)));
     ledger.close();
@@ -146,6 +148,13 @@ pub fn side_by_side<T: Send, U: Send>(items: Vec<T>, at_once: usize, work: impl 
             .try_for_each(|_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve).map(drop))
     })?;
     Ok(done.into_inner().unwrap().into_values().collect())
+}
+
+/// Starts the threads that help with loops, unless the program has done so. The caller counts as one of them: rayon would
+/// wake a spare one to look for work, and pieces then wait behind it while a core idles.
+fn start_helpers(threads: usize) {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).stack_size(STACK_BYTES);
+    let _ = pool.use_current_thread().build_global();
 }
 
 /// Ends every rank if `work` fails. Leaving by MPI_Finalize would wait for ever for the others.
