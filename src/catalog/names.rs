@@ -2,6 +2,7 @@
 
 use super::kinship::{isotopologue, kinship};
 use super::state;
+use crate::cores;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +35,7 @@ impl Names {
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         let entries: BTreeSet<String> = names.map(String::from).collect();
         let formulas: BTreeSet<&str> = entries.iter().map(|name| state::field(name, 0)).collect();
-        let keys = formulas.into_iter().map(|formula| (formula.into(), isotopologue(formula))).collect();
+        let keys = cores::map(formulas, |formula| (formula.into(), isotopologue(formula))).into_iter().collect();
         Self { entries, keys }
     }
 

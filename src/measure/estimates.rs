@@ -155,7 +155,7 @@ impl<'a> Parents<'a> {
         let family = |at: usize| {
             Some(kinship(entries[at].formula())).filter(|kin| kin.substitutions.is_empty()).map(|kin| kin.family)
         };
-        Self { settings, entries, grounds: grounds.map(|&at| (at, family(at))).collect() }
+        Self { settings, entries, grounds: cores::map(grounds, |&at| (at, family(at))) }
     }
 
     /// An excited state's own ground state, or else that of the main isotopologue.

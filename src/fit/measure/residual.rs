@@ -1,5 +1,6 @@
 //! What the residual says about the noise on the scale of a line, and about features that the model lacks.
 
+use crate::cores;
 use crate::fit::measure::Scatter;
 use crate::physics::FWHM_PER_SIGMA;
 use crate::survey::band::{Band, Segment};
@@ -28,13 +29,13 @@ impl Residual {
             smoothed(band, &each.collect::<Vec<f32>>(), fwhm_kms)
         };
         let (mut sigmas, spread) =
-            (in_noise(&|at| data_k[at] - model_k[at]), in_noise(&|at| scatter * model_k[at].abs()));
+            cores::join(|| in_noise(&|at| data_k[at] - model_k[at]), || in_noise(&|at| scatter * model_k[at].abs()));
         let measure = |segment: &Segment| {
             let quiet = segment.channels().filter(|&at| spread[at] < 0.5 && !data_k[at].is_nan());
             let mut squares: Vec<f32> = quiet.map(|at| sigmas[at].powi(2)).collect();
             (squares.len() as f32 / (fwhm_kms / segment.step_kms()).max(1.0) as f32, clipped_mean(&mut squares))
         };
-        let variances: Vec<(f32, f32)> = band.segments.iter().map(measure).collect();
+        let variances: Vec<(f32, f32)> = cores::map(&band.segments, measure);
         let shrunk = |known: &[(f32, f32)], usual: f32| {
             let (widths, sum) =
                 known.iter().fold((0.0, 0.0), |(all, sum), (widths, variance)| (all + widths, sum + widths * variance));
