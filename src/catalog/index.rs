@@ -129,8 +129,8 @@ impl Index {
             let mut lines = vec![Vec::new(); wanted.len()];
             for block in blocks {
                 let bytes = self.read(block)?;
-                for (record, [rest_mhz, einstein_a, e_low_k, g_up], label) in postcard::from_bytes::<Vec<Row>>(&bytes)?
-                {
+                let rows: Vec<Row> = postcard::from_bytes(&bytes)?;
+                for (record, [rest_mhz, einstein_a, e_low_k, g_up], label) in rows {
                     if wanted[record] && touches(rest_mhz, rest_mhz) {
                         lines[record].push(Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() });
                     }

@@ -135,7 +135,7 @@ fn take_cpus(mask: &Mask) -> bool {
 
 /// Where there are as many threads as CPUs, keeps each to its own. At the start of a wave, Linux often wakes two on one
 /// CPU, and takes some milliseconds to part them.
-pub fn settle(index: usize, threads: usize) {
+pub fn pin_thread(index: usize, threads: usize) {
     let mask = own_mask();
     if count(&mask) == threads {
         let ours = (0..MOST_CPUS).filter(|&cpu| mask[cpu] == 1).nth(index);

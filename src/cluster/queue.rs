@@ -100,7 +100,7 @@ impl Queue {
         for index in 0..threads {
             let queue = queue.clone();
             thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-                placement::settle(index, threads);
+                placement::pin_thread(index, threads);
                 while let Some(work) = queue.next() {
                     let slip = work.slip.clone();
                     let result = catching(|| queue.run(work, rank));

@@ -37,6 +37,7 @@ impl Change {
     pub fn new(stage: &Stage, old: &[Layer], new: &[Layer]) -> Self {
         let split = |layers: &[Layer]| layers.iter().partition::<Vec<Layer>, _>(|layer| layer.component.foreground);
         let ((old_clouds, mut old), (new_clouds, mut new)) = (split(old), split(new));
+        // A layer that stays is not drawn.
         new.retain(|layer| old.iter().position(|kept| kept == layer).map(|at| old.remove(at)).is_none());
         let emission = if old == new { Picture::default() } else { Picture::of_change(stage, &old, &new) };
         Self { emission, old_clouds, new_clouds }
@@ -81,14 +82,21 @@ impl Rest {
         if change.old_clouds == change.new_clouds {
             let seen = |patch: &Patch| times(patch, &self.transmission);
             let cost = cores::sum(change.emission.stretches.iter(), |some| by.cost_of(self, 0, some.iter().map(seen)));
-            return (-cost > least).then(|| self.apply(stage, change)).is_some();
+            if -cost > least {
+                self.apply(stage, change);
+            }
+            return -cost > least;
         }
         let mut after = self.clone();
         after.apply(stage, change);
         let pairs = self.model_k.as_chunks::<BLOCK>().0.iter().zip(after.model_k.as_chunks::<BLOCK>().0).enumerate();
         let changed = pairs.filter(|(_, (old_k, new_k))| old_k != new_k);
         let patches = changed.map(|(block, (old_k, new_k))| (block, from_fn(|at| new_k[at] - old_k[at])));
-        (-by.cost_of(self, 0, patches) > least).then(|| *self = after).is_some()
+        let is_better = -by.cost_of(self, 0, patches) > least;
+        if is_better {
+            *self = after;
+        }
+        is_better
     }
 
     fn apply(&mut self, stage: &Stage, Change { emission, old_clouds, new_clouds }: &Change) {
