@@ -15,6 +15,7 @@ use support::{Cost, projection};
 
 const MANY_RANKS: usize = 64;
 const ROUNDS: usize = 9;
+const LARGE_ROUNDS: usize = 3;
 
 fn main() {
     match (support::arguments().first(), shared("surveys/sgrb2n-iram/survey.toml")) {
@@ -63,16 +64,20 @@ fn measure(survey: &str) {
 
     simulate(&sandbox, "tenth", 0.1);
     simulate(&sandbox, "large", 1.0);
-    let [large_one, large_two, large_apart, tenth] = Cost::best_of(
-        1,
-        [
+    // A trace is compared with the times of its own round, since a shared machine's speed drifts.
+    let round = |_| {
+        let commands = [
             one_core(blind("large.toml", &["--out", "large", "--trace"])),
             sandbox.mpirun(2, &blind("large.toml", &[])),
             sandbox.mpirun(2, &blind("large.toml", &["--threads", "1"])),
             one_core(blind("tenth.toml", &["--out", "tenth"])),
-        ],
-    );
-    println!("\nThe same source simulated from 80 to 375 GHz, blind");
+        ];
+        (Cost::best_of(1, commands), read_trace(&sandbox.path("large/trace.json")))
+    };
+    let total_s = |costs: &[Cost]| costs.iter().map(|cost| cost.wall_s).sum::<f64>();
+    let quickest = (0..LARGE_ROUNDS).map(round).min_by(|a, b| total_s(&a.0).total_cmp(&total_s(&b.0)));
+    let ([large_one, large_two, large_apart, tenth], trace) = quickest.unwrap();
+    println!("\nThe same source simulated from 80 to 375 GHz, blind: the quickest of {LARGE_ROUNDS} rounds");
     print_costs(&[("1 core", large_one), ("2 ranks", large_two), ("2 ranks kept apart", large_apart)]);
     println!("\n{:28} {:>9} {:>15} {:>10} {:>8}", "Size", "channels", "lines in band", "lines seen", "CPU s");
     let sizes =
@@ -82,7 +87,6 @@ fn measure(survey: &str) {
         println!("{name:28} {channels:9} {listed:15} {seen:10} {:8.2}", cost.cpu_s);
     }
     println!();
-    let trace = read_trace(&sandbox.path("large/trace.json"));
     print_projection(&trace);
     let [pooled, apart] = [(projection::pooled_s(&trace, 2), large_two), (projection::apart_s(&trace, 2), large_apart)]
         .map(|(projected_s, measured)| 100.0 * (projected_s / measured.wall_s - 1.0));

@@ -6,8 +6,9 @@ use spectuner_mpi::cluster::trace::{Action, Trace};
 use spectuner_mpi::cores::Clock;
 use std::collections::{HashMap, HashSet};
 
-/// For mpirun, MPI_Init and MPI_Finalize.
-const LAUNCH_S: f64 = 0.35;
+/// For mpirun, MPI_Init and MPI_Finalize: 0.1 s for 2 ranks, as measured, and 0.35 s for 64.
+const LAUNCH_S: f64 = 0.094;
+const LAUNCH_PER_RANK_S: f64 = 0.004;
 /// Of rank 0's link, which sends each scene to each rank in turn.
 const BYTES_PER_S: f64 = 5e9;
 const DECODED_BYTES_PER_S: f64 = 1e9;
@@ -119,7 +120,7 @@ fn task_times(trace: &Trace) -> HashMap<u64, Clock> {
 }
 
 fn launch_s(ranks: usize) -> f64 {
-    if ranks > 1 { LAUNCH_S } else { 0.0 }
+    if ranks > 1 { LAUNCH_S + LAUNCH_PER_RANK_S * ranks as f64 } else { 0.0 }
 }
 
 fn nap_s(idle_s: f64) -> f64 {
