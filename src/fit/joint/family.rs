@@ -56,6 +56,13 @@ impl Gas {
         )
     }
 
+    /// The share of the usual gain that a further component needs.
+    pub fn cost_share(&self, main: &Component, further: &Component) -> f64 {
+        let separations_kms = separation_kms(main, further).zip(self.separation_kms);
+        let is_expected = separations_kms.is_some_and(|(ours, usual)| (ours / usual).ln().abs() < 0.4);
+        if is_expected { EXPECTED_SHARE } else { 1.0 }
+    }
+
     /// A lone component is held nearer to the source's velocity and width than each of several is.
     fn variables(&self, component: &Component, is_alone: bool, columns_cm2: [f64; 2]) -> [Variable; 5] {
         if component.foreground {
@@ -210,9 +217,7 @@ impl Family {
             } else {
                 1.0
             };
-            let separations_kms = separation_kms(&components[0], further).zip(bench.context.molecular.separation_kms);
-            let is_expected = separations_kms.is_some_and(|(ours, usual)| (ours / usual).ln().abs() < 0.4);
-            COMPONENT_COST * (if is_expected { EXPECTED_SHARE } else { 1.0 } + excess.max(1.0).ln())
+            COMPONENT_COST * (bench.context.molecular.cost_share(&components[0], further) + excess.max(1.0).ln())
         };
         // Gains treat channels as independent, and so overstate a gain in correlated ones.
         let overstated = f64::from(bench.context.chance.scatter).powi(2);

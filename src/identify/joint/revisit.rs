@@ -71,6 +71,11 @@ impl Solver<'_> {
         };
         let outcomes = self.state.wave(executor, trials.iter().map(job).collect())?;
         let mut trials: Vec<_> = trials.into_iter().zip(outcomes).collect();
+        for ((.., least), outcome) in trials.iter_mut().filter(|_| grow) {
+            if let [main, second] = &outcome.family.emission.components[..] {
+                *least *= self.state.context.molecular.cost_share(main, second);
+            }
+        }
         trials.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
         let mut tried = BTreeSet::new();
         trials.retain(|((index, ..), _)| tried.insert(*index));
