@@ -138,8 +138,9 @@ impl Index {
             }
             Ok(lines)
         };
-        let is_needed = |block: &&Block| touches(block.range_mhz[0], block.range_mhz[1]) && wanted.contains(&true);
-        let blocks: Vec<&Block> = self.contents.blocks.iter().filter(is_needed).collect();
+        let blocks = if wanted.contains(&true) { &self.contents.blocks[..] } else { &[] };
+        let blocks: Vec<&Block> =
+            blocks.iter().filter(|block| touches(block.range_mhz[0], block.range_mhz[1])).collect();
         let mut parts = vec![Vec::new(); wanted.len()];
         for piece in cores::map(blocks.chunks(blocks.len() / MOST_PIECES + 1), read) {
             parts.iter_mut().zip(piece?).for_each(|(parts, lines)| parts.push(lines));

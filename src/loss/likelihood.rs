@@ -43,7 +43,7 @@ impl Likelihood {
 
     /// The change in cost that the canvas makes. It was painted on `rest.behind(shift)`.
     pub fn cost(&self, rest: &Rest, shift: usize, canvas: &Canvas) -> f64 {
-        let patch = |&block: &usize| (block, canvas.values_k().as_chunks().0[block]);
+        let patch = |&block: &usize| canvas.patch(block);
         cores::sum(canvas.blocks().chunks(PIECE_BLOCKS), |blocks| self.cost_of(rest, shift, blocks.iter().map(patch)))
     }
 

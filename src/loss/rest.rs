@@ -2,7 +2,7 @@
 
 use super::Likelihood;
 use crate::cores;
-use crate::model::{Behind, Canvas, Layer, Patch, Picture, Stage};
+use crate::model::{Behind, Layer, Patch, Picture, Stage};
 use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
 use std::array::from_fn;
@@ -39,7 +39,8 @@ impl Change {
         let ((old_clouds, mut old), (new_clouds, mut new)) = (split(old), split(new));
         // A layer that stays is not drawn.
         new.retain(|layer| old.iter().position(|kept| kept == layer).map(|at| old.remove(at)).is_none());
-        let emission = if old == new { Picture::default() } else { Picture::of_change(stage, &old, &new) };
+        let emission =
+            if old.is_empty() && new.is_empty() { Picture::default() } else { Picture::of_change(stage, &old, &new) };
         Self { emission, old_clouds, new_clouds }
     }
 }
@@ -119,17 +120,14 @@ impl Rest {
     /// Puts the clouds in front of the emission.
     fn shade(&mut self, stage: &Stage) {
         self.transmission = Arc::new(vec![1.0; self.emission_k.len()]);
-        let [on_none, on_one] = [&[], &self.transmission[..]].map(|model_k| {
-            Canvas::with(stage, |canvas| {
-                canvas.paint(stage, Behind { model_k, ..Behind::NOTHING }, &self.clouds);
-                canvas.patches().collect::<Vec<Patch>>()
-            })
-        });
+        let [on_none, on_one] = [&[], &self.transmission[..]]
+            .map(|model_k| Picture::of(stage, Behind { model_k, ..Behind::NOTHING }, &self.clouds));
         // The transmission is how much of one more kelvin gets through.
-        let lost = on_one.iter().zip(&on_none).map(|(one, none)| (one.0, from_fn(|at| one.1[at] - none.1[at])));
+        let lost =
+            on_one.patches().zip(on_none.patches()).map(|(one, none)| (one.0, from_fn(|at| one.1[at] - none.1[at])));
         add(&mut self.transmission, lost.clone());
         self.model_k = self.emission_k.clone();
-        add(&mut self.model_k, lost.map(|patch| times(&patch, &self.emission_k)).chain(on_none.iter().copied()));
+        add(&mut self.model_k, lost.map(|patch| times(&patch, &self.emission_k)).chain(on_none.patches().copied()));
     }
 }
 
@@ -152,8 +150,8 @@ fn times(&(block, values): &Patch, spectrum: &[f32]) -> Patch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Component;
     use crate::model::tests::{carbon_monoxide, stage_of, window};
+    use crate::model::{Canvas, Component};
     use proptest::prelude::*;
 
     /// Emission and clouds that overlap, on one line.

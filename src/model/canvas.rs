@@ -2,7 +2,7 @@
 
 use super::jacobian::{Jacobian, Wiring};
 use super::opacity::Opacity;
-use super::{Layer, Patch, Stage, Stretch};
+use super::{Layer, Patch, Picture, Stage, Stretch};
 use crate::cores;
 use crate::simd::{LEVEL, exp2_m1, load, store};
 use crate::survey::band::BLOCK;
@@ -96,9 +96,13 @@ impl Canvas {
         self.blocks.iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK)
     }
 
-    /// Those blocks, with their values.
+    pub fn patch(&self, block: usize) -> Patch {
+        (block, self.values_k.as_chunks().0[block])
+    }
+
+    /// Of all the blocks that are painted.
     pub fn patches(&self) -> impl Iterator<Item = Patch> {
-        self.blocks.iter().map(|&block| (block, self.values_k.as_chunks().0[block]))
+        self.blocks.iter().map(|&block| self.patch(block))
     }
 
     /// Replaces the picture with the change that the layers make to what is behind them.
@@ -107,8 +111,7 @@ impl Canvas {
         if stage.stretches(layers, false).len() == 1 || self.stretch != stage.whole() {
             return self.paint_over(*LEVEL, stage, behind, layers);
         }
-        let stretches = Self::by_stretch(stage, behind, layers, |canvas| canvas.patches().collect::<Vec<Patch>>());
-        for (block, values_k) in stretches.into_iter().flatten() {
+        for &(block, values_k) in Picture::of(stage, behind, layers).patches() {
             self.blocks.push(block);
             self.values_k.as_chunks_mut().0[block] = values_k;
         }

@@ -15,6 +15,11 @@ pub struct Picture {
 }
 
 impl Picture {
+    /// What some layers do to what is behind them.
+    pub fn of(stage: &Stage, behind: Behind, layers: &[Layer]) -> Self {
+        Self { stretches: Canvas::by_stretch(stage, behind, layers, |canvas| canvas.patches().collect()) }
+    }
+
     /// From one set of emitting layers to another, with nothing in front of them.
     pub fn of_change(stage: &Stage, old: &[Layer], new: &[Layer]) -> Self {
         let paint = |canvas: &mut Canvas| {
@@ -27,7 +32,7 @@ impl Picture {
         Self { stretches: cores::map(stretches, |stretch| Canvas::within(stage, stretch, paint)) }
     }
 
-    pub fn patches(&self) -> impl Iterator<Item = &Patch> {
+    pub fn patches(&self) -> impl Iterator<Item = &Patch> + Clone {
         self.stretches.iter().flatten()
     }
 }

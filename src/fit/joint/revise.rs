@@ -6,7 +6,6 @@ use super::{Bench, Evidence, Family, Outcome};
 use crate::fit::Objective;
 use crate::loss::Rest;
 use crate::model::{Behind, Canvas, Component, Layer, Molecule};
-use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,9 +85,7 @@ impl Revision {
 
 fn brightest_first(bench: Bench, molecule: &mut Molecule) {
     let Some(first) = molecule.members.first().filter(|_| molecule.components.len() > 1) else { return };
-    let sum_k = |canvas: &Canvas| -> f32 {
-        canvas.blocks().iter().map(|block| canvas.values_k()[block * BLOCK..][..BLOCK].iter().sum::<f32>()).sum()
-    };
+    let sum_k = |canvas: &Canvas| canvas.patches().map(|(_, values_k)| values_k.iter().sum::<f32>()).sum::<f32>();
     molecule.components.sort_by_cached_key(|&component| {
         let sums_k =
             Canvas::by_stretch(bench.stage, Behind::NOTHING, &[Layer { entry: first.entry, component }], sum_k);

@@ -3,10 +3,9 @@
 use super::{Bench, Family};
 use crate::cores;
 use crate::fit::{Objective, Variable};
-use crate::model::{Canvas, Component, Layer, Member, Molecule};
+use crate::model::{Canvas, Component, Layer, Member, Molecule, Patch};
 use crate::optimize::{Swarm, stream};
 use crate::settings;
-use crate::survey::band::BLOCK;
 
 /// Where a search starts: the size in beams, T_ex in K, and the offset from the source in line widths.
 const STARTS: [[f64; 3]; 9] = [
@@ -108,11 +107,11 @@ pub(super) fn scan_column(
 /// The height of the layers' highest line, in σ.
 fn peak_sigmas(&Objective { stage, rest, shift, .. }: &Objective, layers: &[Layer]) -> f64 {
     let peaks = Canvas::by_stretch(stage, rest.behind(shift), layers, |canvas| {
-        let sigmas = |&block: &usize| {
-            let most_k = canvas.values_k()[block * BLOCK..][..BLOCK].iter().fold(0.0, |most, k| k.abs().max(most));
+        let sigmas = |(block, values_k): Patch| {
+            let most_k = values_k.iter().fold(0.0, |most, k| k.abs().max(most));
             f64::from(most_k / rest.noise_k[rest.behind(shift).start(block)])
         };
-        canvas.blocks().iter().map(sigmas).fold(0.0, f64::max)
+        canvas.patches().map(sigmas).fold(0.0, f64::max)
     });
     peaks.into_iter().fold(0.0, f64::max)
 }
