@@ -14,7 +14,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// Ends the file. Change it with the layout, or with what the readers make of a source.
-const FORMAT: &[u8; 8] = b"spindex3";
+const FORMAT: &[u8; 8] = b"spindex4";
 const FOOTER_BYTES: usize = 24;
 /// Lines sorted in memory at once, which bounds the memory that indexing takes.
 const RUN_LINES: usize = 1 << 18;
@@ -54,7 +54,7 @@ struct Contents {
 }
 
 /// The record's number, then a [`Line`]'s fields, with the label borrowed.
-type Row<'a> = (usize, [f64; 4], &'a str);
+type Row<'a> = (usize, [f64; 5], &'a str);
 
 pub struct Index {
     file: File,
@@ -130,9 +130,16 @@ impl Index {
             for block in blocks {
                 let bytes = self.read(block)?;
                 let rows: Vec<Row> = postcard::from_bytes(&bytes)?;
-                for (record, [rest_mhz, einstein_a, e_low_k, g_up], label) in rows {
+                for (record, [rest_mhz, uncertainty_mhz, einstein_a, e_low_k, g_up], label) in rows {
                     if wanted[record] && touches(rest_mhz, rest_mhz) {
-                        lines[record].push(Line { rest_mhz, einstein_a, e_low_k, g_up, label: label.into() });
+                        lines[record].push(Line {
+                            rest_mhz,
+                            uncertainty_mhz,
+                            einstein_a,
+                            e_low_k,
+                            g_up,
+                            label: label.into(),
+                        });
                     }
                 }
             }
@@ -189,7 +196,8 @@ impl Builder {
         }
         record.lines += 1;
         record.range_mhz = [record.range_mhz[0].min(line.rest_mhz), record.range_mhz[1].max(line.rest_mhz)];
-        self.waiting.push((entry, Line { e_low_k: line.e_low_k.max(0.0), ..line }));
+        let uncertainty_mhz = if line.uncertainty_mhz.is_finite() { line.uncertainty_mhz.abs() } else { 0.0 };
+        self.waiting.push((entry, Line { uncertainty_mhz, e_low_k: line.e_low_k.max(0.0), ..line }));
         if self.waiting.len() == RUN_LINES {
             self.write_run().context("cannot write the catalogue's index")?;
         }
@@ -200,8 +208,9 @@ impl Builder {
         // Positive floats sort as their bits do.
         self.waiting.sort_by_cached_key(|(_, line)| line.rest_mhz.to_bits());
         for lines in self.waiting.chunks(BLOCK_LINES) {
-            let rows =
-                lines.iter().map(|(entry, l)| (*entry, [l.rest_mhz, l.einstein_a, l.e_low_k, l.g_up], &*l.label));
+            let rows = lines.iter().map(|(entry, l)| {
+                (*entry, [l.rest_mhz, l.uncertainty_mhz, l.einstein_a, l.e_low_k, l.g_up], &*l.label)
+            });
             let bytes = postcard::to_stdvec(&rows.collect::<Vec<Row>>())?;
             self.out.write_all(&bytes)?;
             let range_mhz = [lines[0].1.rest_mhz, lines[lines.len() - 1].1.rest_mhz];

@@ -63,6 +63,8 @@ impl Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub rest_mhz: f64,
+    /// Of `rest_mhz`, as the catalogue states it; 0 where it states none.
+    pub uncertainty_mhz: f64,
     pub einstein_a: f64,
     pub e_low_k: f64,
     pub g_up: f64,

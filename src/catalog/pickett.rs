@@ -20,6 +20,7 @@ const USUAL_END: usize = 79;
 struct Row {
     tag: u32,
     rest_mhz: f64,
+    uncertainty_mhz: f64,
     log_intensity: f64,
     e_low_k: f64,
     g_up: f64,
@@ -57,9 +58,10 @@ impl Row {
         };
         let position = number(0, 13, "a frequency")?;
         // A negative uncertainty marks a position in cm⁻¹.
-        let in_wavenumbers = field(13, 21).starts_with('-');
+        let unit_mhz = if field(13, 21).starts_with('-') { K_PER_WAVENUMBER / K_PER_MHZ } else { 1.0 };
         Ok(Self {
-            rest_mhz: if in_wavenumbers { position * K_PER_WAVENUMBER / K_PER_MHZ } else { position },
+            rest_mhz: position * unit_mhz,
+            uncertainty_mhz: number(13, 21, "an uncertainty").map_or(0.0, f64::abs) * unit_mhz,
             log_intensity: number(21, 29, "an intensity")?,
             e_low_k: number(31, 41, "an energy")? * K_PER_WAVENUMBER,
             g_up: spelled(field(41, 44))
@@ -72,11 +74,11 @@ impl Row {
     }
 
     fn line(self, q_reference: f64) -> Line {
-        let Self { rest_mhz, e_low_k, g_up, .. } = self;
+        let Self { rest_mhz, uncertainty_mhz, e_low_k, g_up, .. } = self;
         let populations = (-e_low_k / REFERENCE_K).exp() * -(-K_PER_MHZ * rest_mhz / REFERENCE_K).exp_m1();
         let einstein_a =
             2.796_395e-16 * 10f64.powf(self.log_intensity) * rest_mhz.powi(2) * q_reference / (g_up * populations);
-        Line { rest_mhz, einstein_a, e_low_k, g_up, label: label::joined(&self.upper, &self.lower) }
+        Line { rest_mhz, uncertainty_mhz, einstein_a, e_low_k, g_up, label: label::joined(&self.upper, &self.lower) }
     }
 }
 
@@ -151,7 +153,7 @@ mod tests {
         let row = Row::parse("  115271.2018  0.0005 -5.0105 2    0.0000  3 -28503 101 1           0").unwrap();
         let line = row.line(10f64.powf(2.0369));
         assert!((line.einstein_a / 7.2036e-8 - 1.0).abs() < 3e-4, "{line:?}");
-        assert_eq!(line.label, "1 - 0");
+        assert_eq!((&*line.label, line.uncertainty_mhz), ("1 - 0", 0.0005));
     }
 
     #[test]
@@ -165,7 +167,7 @@ mod tests {
     #[test]
     fn a_negative_uncertainty_means_wavenumbers() {
         let row = Row::parse("     3.845033-.000001 -5.0105 2    0.0000  3 -28503 101 1           0").unwrap();
-        assert!((row.rest_mhz - 115_271.2).abs() < 0.1);
+        assert!((row.rest_mhz - 115_271.2).abs() < 0.1 && (row.uncertainty_mhz - 0.03).abs() < 1e-3);
     }
 
     proptest! {

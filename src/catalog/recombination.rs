@@ -32,6 +32,7 @@ pub fn series(ranges_mhz: &[[f64; 2]]) -> Vec<(Entry, Expectation)> {
                 // In LTE, a series' brightness falls as 1/ν. The kernel gives that for an Einstein A that grows as ν.
                 Line {
                     rest_mhz,
+                    uncertainty_mhz: 0.0,
                     einstein_a: 1e-12 * rest_mhz,
                     e_low_k: 0.0,
                     g_up: 1.0,

@@ -47,10 +47,10 @@ fn read_plain(path: &Path, builder: &mut Builder) -> Result<()> {
     if let Some(missing) = needed.iter().find(|name| !has(name)) {
         bail!("its table Transitions has no column {missing}: give a database in the CDMS schema");
     }
-    let labels =
-        ["T_UpperStateQuantumNumbers", "T_LowerStateQuantumNumbers"].map(|name| if has(name) { name } else { "NULL" });
+    let optional = ["T_UpperStateQuantumNumbers", "T_LowerStateQuantumNumbers", "T_Uncertainty"]
+        .map(|name| if has(name) { name } else { "NULL" });
     let mut query =
-        database.prepare(&format!("SELECT {}, {} FROM Transitions", needed.join(", "), labels.join(", ")))?;
+        database.prepare(&format!("SELECT {}, {} FROM Transitions", needed.join(", "), optional.join(", ")))?;
     let mut rows = query.query([])?;
     let mut entries: HashMap<String, usize> = HashMap::new();
     while let Some(row) = rows.next().context(DAMAGED)? {
@@ -67,6 +67,7 @@ fn read_plain(path: &Path, builder: &mut Builder) -> Result<()> {
         });
         let line = Line {
             rest_mhz: number(row, 1),
+            uncertainty_mhz: number(row, 7),
             einstein_a: number(row, 2),
             e_low_k: number(row, 3) * K_PER_WAVENUMBER,
             g_up: number(row, 4),

@@ -115,17 +115,18 @@ fn lines(search: &Search, max_e_up_k: f64, min_einstein_a: f64, out: &mut impl W
     let width = lines.iter().map(|(name, _)| name.chars().count()).fold(5, usize::max);
     writeln!(
         out,
-        "{:>14}  {:width$} {:>9} {:>11} {:>5}  transition",
-        "rest_mhz", "entry", "e_up_k", "einstein_a", "g_up"
+        "{:>14}  {:width$} {:>9} {:>11} {:>5} {:>15}  transition",
+        "rest_mhz", "entry", "e_up_k", "einstein_a", "g_up", "uncertainty_mhz"
     )?;
     for (name, line) in lines {
         writeln!(
             out,
-            "{:>14.4}  {name:width$} {:>9.2} {:>11.4e} {:>5}  {}",
+            "{:>14.4}  {name:width$} {:>9.2} {:>11.4e} {:>5} {:>15.4}  {}",
             line.rest_mhz,
             line.e_up_k(),
             line.einstein_a,
             line.g_up,
+            line.uncertainty_mhz,
             line.label
         )?;
     }

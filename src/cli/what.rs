@@ -1,7 +1,7 @@
 //! `spectuner-mpi what`.
 
 use super::frequency::frequency_mhz;
-use crate::catalog::{Catalog, Entry, chemistry, recombination};
+use crate::catalog::{Catalog, Entry, Line, chemistry, recombination};
 use crate::measure::carriers::{self, Inquiry, Suspect};
 use crate::measure::census::{self, Showing};
 use crate::model::{Component, line_opacity};
@@ -99,11 +99,17 @@ fn widen(results: &mut Results, named: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+/// `230538.0000 ± 0.0005 MHz (2 - 1)`.
+fn transition(Line { rest_mhz, uncertainty_mhz, label, .. }: &Line) -> String {
+    let uncertainty = if *uncertainty_mhz > 0.0 { format!(" ± {uncertainty_mhz:.4}") } else { String::new() };
+    format!("{rest_mhz:.4}{uncertainty} MHz ({label})")
+}
+
 fn describe(rank: usize, suspect: &Suspect, entry: &Entry) {
     let Suspect { offset_kms, share, component, score, witnesses, .. } = suspect;
     let line = &entry.lines[suspect.line];
     let level = if entry.is_molecule() { format!(", E_up {:.0} K", line.e_up_k()) } else { String::new() };
-    println!("\n{rank}. {}  {:.4} MHz ({}){level}, at {offset_kms:+.1} km/s", entry.name, line.rest_mhz, line.label);
+    println!("\n{rank}. {}  {}{level}, at {offset_kms:+.1} km/s", entry.name, transition(line));
     let counts = census::counts(witnesses);
     let is_ruled_out = share.is_none() && *score < 0.0 && counts.missing > counts.clean;
     let standing = match share {
@@ -153,11 +159,11 @@ fn from_catalogue(args: &Args) -> Result<()> {
     );
     let offset_kms = |rest_mhz: f64| C_KMS * (1.0 - args.freq_mhz / rest_mhz);
     for (rank, (_, name, line)) in (1..).zip(lines.iter().take(args.top)) {
-        let (rest_mhz, label) = (line.rest_mhz, &line.label);
         println!(
-            "{rank}. {name}  {rest_mhz:.4} MHz ({label}), E_up {:.0} K, at {:+.1} km/s",
+            "{rank}. {name}  {}, E_up {:.0} K, at {:+.1} km/s",
+            transition(line),
             line.e_up_k(),
-            offset_kms(rest_mhz)
+            offset_kms(line.rest_mhz)
         );
     }
     for line in series.iter().flat_map(|(entry, _)| &entry.lines) {

@@ -71,6 +71,7 @@ pub fn carbon_monoxide() -> Entry {
             1.163_95e-20 * rest_mhz.powi(3) * (0.110_11 * (1.0 - 1.023e-4 * j * j)).powi(2) * j / (2.0 * j + 1.0);
         Line {
             rest_mhz,
+            uncertainty_mhz: 0.0,
             einstein_a,
             e_low_k: K_PER_MHZ * energy_mhz(j - 1.0),
             g_up: 2.0 * j + 1.0,
@@ -107,6 +108,7 @@ fn a_long_window_is_drawn_the_same_in_stretches_and_has_no_seams() {
     let mut random = rand_pcg::Pcg64::seed_from_u64(1);
     let line = |_| Line {
         rest_mhz: first_mhz + random.random_range(-20.0..channels as f64 + 20.0) * step_mhz,
+        uncertainty_mhz: 0.0,
         einstein_a: 10f64.powf(random.random_range(-7.0..-4.0)),
         e_low_k: random.random_range(0.0..500.0),
         g_up: 11.0,
@@ -149,6 +151,7 @@ prop_compose! {
         let step_mhz = first_mhz * step_kms / C_KMS;
         let line = |(channel, log_a, e_low_k): (f64, f64, f64)| Line {
             rest_mhz: (first_mhz + channel * step_mhz) / shifted_mhz(1.0, v_lsr_kms),
+uncertainty_mhz: 0.0,
             einstein_a: 10f64.powf(log_a),
             e_low_k,
             g_up: 11.0,

@@ -73,6 +73,11 @@ impl Saved {
         self.column(name)
     }
 
+    /// A column that files of earlier releases lack.
+    pub fn numbers_or(&self, name: &str, absent: f64) -> Result<Vec<f64>> {
+        if self.group.link_exists(name) { self.numbers(name) } else { Ok(vec![absent; self.rows]) }
+    }
+
     pub fn optional(&self, name: &str) -> Result<Vec<Option<f64>>> {
         Ok(self.numbers(name)?.into_iter().map(|value| (!value.is_nan()).then_some(value)).collect())
     }

@@ -129,8 +129,10 @@ fn entries(file: &Group) -> Result<Vec<Entry>> {
     let table = Saved::open(file, "catalog/lines", "entry")?;
     let (rest_mhz, einstein_a) = (table.numbers("rest_mhz")?, table.numbers("einstein_a_hz")?);
     let (e_low_k, g_up) = (table.numbers("e_low_k")?, table.numbers("g_up")?);
+    let uncertainty_mhz = table.numbers_or("uncertainty_mhz", 0.0)?;
     let lines = table.text("quantum_numbers")?.into_iter().enumerate().map(|(row, label)| Line {
         rest_mhz: rest_mhz[row],
+        uncertainty_mhz: uncertainty_mhz[row],
         einstein_a: einstein_a[row],
         e_low_k: e_low_k[row],
         g_up: g_up[row],

@@ -28,10 +28,13 @@ const SHORT: [Part; 11] = [
 ];
 
 /// Columns with a row for each input channel or catalogued line, which are worth a core each.
-const LONG: [Part; 8] = [
+const LONG: [Part; 9] = [
     ("catalog/lines", |run| Table::default().labels("quantum_numbers", lines(run).map(|(_, line)| &*line.label))),
     ("catalog/lines", |run| Table::default().links("entry", lines(run).map(|(entry, _)| entry))),
     ("catalog/lines", |run| Table::default().numbers("rest_mhz", lines(run).map(|(_, line)| line.rest_mhz))),
+    ("catalog/lines", |run| {
+        Table::default().numbers("uncertainty_mhz", lines(run).map(|(_, line)| line.uncertainty_mhz))
+    }),
     ("catalog/lines", |run| Table::default().numbers("einstein_a_hz", lines(run).map(|(_, line)| line.einstein_a))),
     ("catalog/lines", |run| Table::default().numbers("e_low_k", lines(run).map(|(_, line)| line.e_low_k))),
     ("catalog/lines", |run| Table::default().numbers("g_up", lines(run).map(|(_, line)| line.g_up))),

@@ -65,6 +65,7 @@ pub(super) fn lines(findings: &Findings) -> Table<'_> {
         .text("others", others)
         .links("entry", carriers().map(|c| c.map(|c| c.entry)))
         .links("entry_line", carriers().map(|c| c.map(|c| c.line)))
+        .numbers("rest_uncertainty_mhz", transitions().map(|line| Some(line?.uncertainty_mhz).filter(|&mhz| mhz > 0.0)))
 }
 
 pub(super) fn species(findings: &Findings) -> Table<'_> {

@@ -7,7 +7,14 @@ use crate::survey::{Beam, Window};
 use std::collections::HashMap;
 
 fn entry(name: &str, label: &str) -> Entry {
-    let line = Line { rest_mhz: 115_271.202, einstein_a: 7.2e-8, e_low_k: 0.0, g_up: 3.0, label: label.into() };
+    let line = Line {
+        rest_mhz: 115_271.202,
+        uncertainty_mhz: 0.0005,
+        einstein_a: 7.2e-8,
+        e_low_k: 0.0,
+        g_up: 3.0,
+        label: label.into(),
+    };
     let partition = Partition { ln_temp_k: vec![1.0, 5.0], ln_q: vec![0.3, 4.0] };
     Entry { name: name.into(), origin: "CDMS".into(), lines: vec![line], partition }
 }
@@ -104,6 +111,7 @@ fn tables_name_carriers_and_keep_formulas_as_text() {
     let lines = rows(&dir.path().join(LINES_FILE));
     assert_eq!(lines.iter().map(|row| &row["species"]).collect::<Vec<_>>(), ["CO;v=0;", "H41α", ""]);
     assert_eq!([&lines[0]["freq_mhz"], &lines[0]["e_up_k"], &lines[1]["e_up_k"]], ["115271.2346", "5.5321", ""]);
+    assert_eq!(lines[0]["rest_uncertainty_mhz"].parse(), Ok(0.0005));
     assert_eq!([&lines[0]["others"], &lines[0]["format_version"]], ["'=1+1;v=0; 0.15 | Hα 0.05", "1"]);
     let species = rows(&dir.path().join(SPECIES_FILE));
     let cells = |name: &str| species.iter().map(|row| row[name].as_str()).collect::<Vec<_>>();

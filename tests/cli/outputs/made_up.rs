@@ -17,6 +17,7 @@ const NOISE_K: f64 = 0.002;
 fn entry(name: &str, first_mhz: f64) -> Entry {
     let line = |n: i32| Line {
         rest_mhz: first_mhz + 100.0 * f64::from(n),
+        uncertainty_mhz: 0.0,
         einstein_a: 1e-5,
         e_low_k: 40.0 * f64::from(n),
         g_up: 10.0,
