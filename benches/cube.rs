@@ -12,10 +12,8 @@ use rand::RngExt;
 use sky::{BEAM_ARCSEC, NOISE_K, Sky};
 use spectuner_mpi::catalog::Catalog;
 use spectuner_mpi::cores::Clock;
-use spectuner_mpi::fit::{Objective, Recipe, Variable};
-use spectuner_mpi::loss::{Likelihood, Rest};
-use spectuner_mpi::model::{Layer, Molecule};
-use spectuner_mpi::optimize::{Descent, Swarm, stream};
+use spectuner_mpi::inference::{Descent, FixedModel, Likelihood, Objective, ParameterMap, Swarm, Variable, stream};
+use spectuner_mpi::source::{Layer, Molecule};
 use spectuner_mpi::survey::fits::Image;
 use std::path::PathBuf;
 use std::process::Command;
@@ -79,30 +77,30 @@ fn chi_square(residual_k: impl Iterator<Item = f32>) -> f64 {
 ///
 /// It keeps the molecules that the map fitted, and any other that is plainly there.
 fn long_search(sky: &Sky, x: usize, y: usize, is_fitted: [bool; 5]) -> f64 {
-    let (data_k, truth, stage) = (sky.spectrum_k(x, y), sky.truth(x, y), &sky.stage);
+    let (data_k, truth, forward) = (sky.spectrum_k(x, y), sky.truth(x, y), &sky.forward);
     let layers = |molecules: &[Molecule]| molecules.iter().flat_map(Molecule::layers).collect::<Vec<Layer>>();
     let misfit =
-        |molecules: &[Molecule]| chi_square(data_k.iter().zip(stage.spectrum(layers(molecules))).map(|(d, m)| d - m));
-    let recipe = |molecules: &[Molecule]| {
-        let mut recipe = Recipe::default();
+        |molecules: &[Molecule]| chi_square(data_k.iter().zip(forward.spectrum(layers(molecules))).map(|(d, m)| d - m));
+    let parameters = |molecules: &[Molecule]| {
+        let mut parameters = ParameterMap::default();
         for molecule in molecules {
-            recipe.add_molecule(molecule, |gas| Variable::of_component(gas, &BOUNDS), |_| Variable::fixed(1.0));
+            parameters.add_molecule(molecule, |gas| Variable::of_component(gas, &BOUNDS), |_| Variable::fixed(1.0));
         }
-        recipe
+        parameters
     };
-    let empty = Rest::new(data_k.clone(), vec![NOISE_K; data_k.len()]);
-    let objective = Objective { stage, rest: &empty, likelihood: Likelihood::SYMMETRIC, shift: 0 };
+    let empty = FixedModel::new(data_k.clone(), vec![NOISE_K; data_k.len()]);
+    let objective = Objective { forward, fixed: &empty, likelihood: Likelihood::SYMMETRIC, shift: 0 };
     let polished = |molecules: &[Molecule]| {
-        let recipe = recipe(molecules);
-        recipe.molecules(&objective.descend(&recipe, recipe.start(), DESCENT).0)
+        let parameters = parameters(molecules);
+        parameters.molecules(&objective.descend(&parameters, parameters.start(), DESCENT).0)
     };
     let mut found: Vec<Molecule> = Vec::new();
     for (turn, molecule) in truth.iter().cycle().take(2 * truth.len()).enumerate() {
         found.retain(|other| other.members != molecule.members);
-        let (mut rest, recipe) = (empty.clone(), recipe(std::slice::from_ref(molecule)));
-        rest.exchange(stage, &[], &layers(&found));
-        let swarm = Swarm::new(Default::default(), recipe.bounds(), &[], stream(turn as u64, &format!("{x} {y}")));
-        found.extend(recipe.molecules(&Objective { rest: &rest, ..objective }.explore(&recipe, swarm)));
+        let (mut fixed, parameters) = (empty.clone(), parameters(std::slice::from_ref(molecule)));
+        fixed.exchange(forward, &[], &layers(&found));
+        let swarm = Swarm::new(Default::default(), parameters.bounds(), &[], stream(turn as u64, &format!("{x} {y}")));
+        found.extend(parameters.molecules(&Objective { fixed: &fixed, ..objective }.explore(&parameters, swarm)));
     }
     let significant = |start: &Vec<Molecule>| {
         let mut molecules = polished(start);

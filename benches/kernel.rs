@@ -6,11 +6,11 @@ pub mod support;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rand::RngExt;
-use spectuner_mpi::fit::pack::Evaluator;
+use spectuner_mpi::forward::{Behind, ForwardModel, Workspace};
 use spectuner_mpi::identify::paper;
-use spectuner_mpi::loss::Observed;
-use spectuner_mpi::model::{Behind, Canvas, Stage};
-use spectuner_mpi::optimize::stream;
+use spectuner_mpi::identify::paper::fit::Evaluator;
+use spectuner_mpi::identify::paper::matching::Observed;
+use spectuner_mpi::inference::stream;
 use spectuner_mpi::pipeline::Inputs;
 use spectuner_mpi::settings::{Loss, Settings};
 use spectuner_mpi::simd::{self, LEVEL};
@@ -29,34 +29,34 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     };
     let Inputs { settings, survey, entries, .. } = Inputs::load(Settings::read(&path)?)?;
-    let stage = Stage::new(Band::new(&survey, |_| 8), &entries, 0.0);
-    let observed = Observed::new(&stage.band, &[]);
+    let forward = ForwardModel::new(Band::new(&survey, |_| 8), &entries, 0.0);
+    let observed = Observed::new(&forward.band, &[]);
     let (peer_us, exponential_us) = (support::peer_microseconds(&name), exponential_us());
 
     println!("One evaluation on {name} with {:?}, in µs. The limit is the time of its exponentials alone.", *LEVEL);
     println!("{:<10}{:>8}{:>8}{:>14}{:>10}{:>8}", "", "limit", "model", "with the loss", "original", "ratio");
     let mut ratios = Vec::new();
     for formula in FORMULAS {
-        let is_state = |&entry: &usize| entries[entry].formula() == formula && stage.line_count(entry) > 0;
+        let is_state = |&entry: &usize| entries[entry].formula() == formula && forward.line_count(entry) > 0;
         let states: Vec<usize> = (0..entries.len()).filter(is_state).collect();
         if states.is_empty() {
             continue;
         }
-        let (recipe, mut random) = (paper::recipe(&states, 1, &settings, &paper::BOUNDS), stream(1, formula));
-        let point = |_| recipe.bounds().iter().map(|&[low, high]| random.random_range(low..=high)).collect();
+        let (parameters, mut random) = (paper::parameters(&states, 1, &settings, &paper::BOUNDS), stream(1, formula));
+        let point = |_| parameters.bounds().iter().map(|&[low, high]| random.random_range(low..=high)).collect();
         let points: Vec<Vec<f64>> = (0..POINTS).map(point).collect();
 
-        let mut evaluator = Evaluator::new(&stage, &observed, &recipe, Loss::Peaks);
+        let mut evaluator = Evaluator::new(&forward, &observed, &parameters, Loss::Peaks);
         let whole_us = quickest_us(|| points.iter().for_each(|x| _ = black_box(evaluator.loss(x)))) / POINTS as f64;
         let (mut layers, mut vectors) = (Vec::new(), 0);
         let model_us = quickest_us(|| {
-            Canvas::with(&stage, |canvas| {
-                let before = canvas.exponentials();
+            Workspace::with(&forward, |workspace| {
+                let before = workspace.exponentials();
                 for x in &points {
-                    recipe.layers(x, &mut layers);
-                    canvas.paint(&stage, Behind::NOTHING, &layers);
+                    parameters.layers(x, &mut layers);
+                    workspace.evaluate(&forward, Behind::NOTHING, &layers);
                 }
-                vectors = canvas.exponentials() - before;
+                vectors = workspace.exponentials() - before;
             })
         }) / POINTS as f64;
         let limit_us = exponential_us * vectors as f64 / POINTS as f64;

@@ -29,21 +29,21 @@ pub mod survey;
 
 pub mod catalog;
 
-pub mod model;
+pub mod source;
+
+pub mod forward;
 
 pub mod peaks;
 
-pub mod optimize;
+pub mod inference;
 
-pub mod loss;
-
-pub mod fit;
+pub mod executor;
 
 pub mod identify;
 
 pub mod measure;
 
-pub mod map;
+pub mod cube;
 
 pub mod store;
 

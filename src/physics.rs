@@ -22,3 +22,23 @@ pub fn radiation_k(freq_mhz: f64, temp_k: f64) -> f64 {
 pub fn shifted_mhz(rest_mhz: f64, velocity_kms: f64) -> f64 {
     rest_mhz * (1.0 - velocity_kms / C_KMS)
 }
+
+/// The radio velocity of gas that moves at `offset_kms` in the frame of a source at `source_kms`.
+pub fn combined_kms(source_kms: f64, offset_kms: f64) -> f64 {
+    source_kms + offset_kms * (1.0 - source_kms / C_KMS)
+}
+
+/// The inverse of [`combined_kms`]: the offset, in the source's frame, of gas at a radio velocity.
+pub fn offset_kms(source_kms: f64, velocity_kms: f64) -> f64 {
+    (velocity_kms - source_kms) / (1.0 - source_kms / C_KMS)
+}
+
+/// The radio velocity at a redshift.
+pub fn radio_kms(redshift: f64) -> f64 {
+    C_KMS * redshift / (1.0 + redshift)
+}
+
+/// The redshift at a radio velocity.
+pub fn redshift(velocity_kms: f64) -> f64 {
+    velocity_kms / (C_KMS - velocity_kms)
+}

@@ -1,9 +1,9 @@
 //! From settings to results: the steps of a run, for the command line and for other programs.
 
 use crate::catalog::{Catalog, Entry};
-use crate::fit::Executor;
-use crate::model::Molecule;
+use crate::executor::Executor;
 use crate::settings::{Method, Settings};
+use crate::source::Molecule;
 use crate::store::Results;
 use crate::store::model_file::{self, ModelFile};
 use crate::survey::{self, Frame, Survey};
@@ -67,12 +67,8 @@ impl Inputs {
         let ranges_mhz = identify::rest_ranges_mhz(&inputs.settings, &inputs.survey);
         let model =
             file.resolve(&mut inputs.entries, &ranges_mhz, v_lsr_kms, || Catalog::open(&inputs.settings.catalog))?;
-        inputs.known = model
-            .accepted
-            .into_iter()
-            .map(|draft| draft.molecule)
-            .filter(|known| !known.components.is_empty())
-            .collect();
+        inputs.known =
+            model.accepted.into_iter().map(|spec| spec.molecule).filter(|known| !known.components.is_empty()).collect();
         Ok(inputs)
     }
 

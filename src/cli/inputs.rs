@@ -33,6 +33,21 @@ pub struct InputArgs {
     /// The source's LSR velocity [default: found from the data]
     #[arg(long, value_name = "KMS", allow_negative_numbers = true)]
     pub v_lsr_kms: Option<f64>,
+    /// The source's redshift, or the range in which to seek it
+    #[arg(
+        long,
+        value_name = "Z|LOW,HIGH",
+        value_delimiter = ',',
+        allow_negative_numbers = true,
+        conflicts_with = "v_lsr_kms"
+    )]
+    pub redshift: Vec<f64>,
+    /// The kind of source: hot-core, cold-cloud, evolved-star, galaxy or diffuse-gas [default: found from the data]
+    #[arg(long, value_name = "KIND")]
+    pub source: Option<String>,
+    /// A file of priors, to lay on top of the program's own
+    #[arg(long, value_name = "TOML")]
+    pub priors: Option<PathBuf>,
     /// The source's typical line width [default: found from the data]
     #[arg(long, value_name = "KMS")]
     pub fwhm_kms: Option<f64>,
@@ -95,6 +110,9 @@ impl InputArgs {
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.bin = self.bin.or(settings.bin);
         settings.v_lsr_kms = self.v_lsr_kms.or(settings.v_lsr_kms);
+        settings.set_redshift(&self.redshift)?;
+        settings.source = self.source.clone().or(settings.source);
+        settings.priors = self.priors.as_deref().map(absolute).or(settings.priors);
         settings.fwhm_kms = self.fwhm_kms.or(settings.fwhm_kms);
         settings.spectra = settings.spectra.into_iter().map(|one| one.overridden_by(&self.reading)).collect();
         settings.check()?;

@@ -1,8 +1,8 @@
 //! What the commands that fit have in common: their flags, their launch, and the folder that they write.
 
 use crate::cluster::{self, Cluster, Fingerprint, Plan};
-use crate::measure::draft::Draft;
 use crate::settings::{Settings, Spectrum};
+use crate::source::spec::MoleculeSpec;
 use crate::store::model_file::{MODEL_FILE, model_toml};
 use crate::store::{self, Results};
 use crate::survey::Survey;
@@ -84,16 +84,16 @@ pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
 }
 
 /// The same, for a model with numbers that are fixed, bounded or tied.
-pub fn write_reviewed(dir: &Path, results: &Results, drafts: &[Draft]) -> Result<()> {
-    write_folder(dir, results, drafts)?;
+pub fn write_reviewed(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
+    write_folder(dir, results, specs)?;
     // The results are safe, whether or not anyone is reading.
     let _ = writeln!(io::stdout(), "{}\nResults: {}", crate::report::summary(results), dir.display());
     Ok(())
 }
 
 /// Writes the [`RESULT_FILES`].
-pub fn write_folder(dir: &Path, results: &Results, drafts: &[Draft]) -> Result<()> {
-    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, drafts).as_bytes());
+pub fn write_folder(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
+    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, specs).as_bytes());
     let (data, (report, model)) = crate::cores::join(
         || store::write(dir, results),
         || crate::cores::join(|| crate::report::write(dir, results), model),

@@ -4,14 +4,16 @@ use super::describe::{describe, describe_window};
 use super::inputs::InputArgs;
 use super::job::{JobArgs, fingerprint, write_folder};
 use crate::catalog::Catalog;
-use crate::fit::Executor;
+use crate::cube::Mapper;
+use crate::cube::start::Start;
+use crate::executor::Executor;
 use crate::identify::rest_ranges_mhz;
-use crate::map::Mapper;
-use crate::map::start::Start;
-use crate::measure::draft::Draft;
+use crate::physics::combined_kms;
 use crate::pipeline::Inputs;
-use crate::report::{self, maps::Facts};
+use crate::report::maps::Facts;
+use crate::report::{self};
 use crate::settings::Settings;
+use crate::source::spec::MoleculeSpec;
 use crate::store;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
 use crate::store::model_file::{self, ModelFile};
@@ -53,19 +55,19 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     args.job.launch(|cluster| {
-        let (mut cubes, inputs, drafts) = args.load()?;
+        let (mut cubes, inputs, specs) = args.load()?;
         let facts = fingerprint("map", &inputs.settings, &inputs.survey, &inputs.catalog_identity)?;
-        let facts = facts.with_checksum("the model", &drafts)?;
+        let facts = facts.with_checksum("the model", &specs)?;
         let cube_names = cube_names(&cubes).concat();
         let outputs = [MAPS_FILE, MAPS_FOLDER, REFERENCE_FOLDER, report::FILE].into_iter();
         let outputs: Vec<&str> = outputs.chain(cube_names.iter().map(String::as_str)).collect();
-        cluster.job(args.job.plan(dir, &outputs, facts), |executor| map(dir, &mut cubes, inputs, drafts, executor))
+        cluster.job(args.job.plan(dir, &outputs, facts), |executor| map(dir, &mut cubes, inputs, specs, executor))
     })
 }
 
 impl Args {
     /// The cubes, the reference pixel's spectrum with the catalogue's lines in it, and the model if one was named.
-    fn load(&self) -> Result<(Cubes, Inputs, Option<Vec<Draft>>)> {
+    fn load(&self) -> Result<(Cubes, Inputs, Option<Vec<MoleculeSpec>>)> {
         let mut settings = self.inputs.survey()?;
         settings.mask = self.mask.clone().or(settings.mask);
         settings.check()?;
@@ -87,8 +89,8 @@ impl Args {
         let mut entries = if model.is_some() { Vec::new() } else { catalog.select(&settings, &ranges_mhz)? };
         let v_lsr_kms = settings.v_lsr_kms.unwrap_or(0.0);
         let resolve = |model: ModelFile| model.resolve(&mut entries, &ranges_mhz, v_lsr_kms, || Ok(catalog));
-        let drafts = model.map(resolve).transpose()?.map(|model| model.accepted);
-        Ok((cubes, Inputs { settings, stated_v_lsr_kms, survey, entries, catalog_identity, known: Vec::new() }, drafts))
+        let specs = model.map(resolve).transpose()?.map(|model| model.accepted);
+        Ok((cubes, Inputs { settings, stated_v_lsr_kms, survey, entries, catalog_identity, known: Vec::new() }, specs))
     }
 }
 
@@ -96,7 +98,7 @@ fn map(
     dir: &Path,
     cubes: &mut Cubes,
     inputs: Inputs,
-    model: Option<Vec<Draft>>,
+    model: Option<Vec<MoleculeSpec>>,
     executor: &mut dyn Executor,
 ) -> Result<()> {
     let (settings, catalog_identity) = (inputs.settings.clone(), inputs.catalog_identity.clone());
@@ -104,7 +106,7 @@ fn map(
     log::info!("The reference pixel is {:?}.", cubes.reference);
     let has_reference = model.is_none();
     let start = match model {
-        Some(drafts) => Start::from_model(&settings, &inputs.survey, inputs.entries, drafts)?,
+        Some(specs) => Start::from_model(&settings, &inputs.survey, inputs.entries, specs)?,
         None => {
             let results = inputs.identify(executor)?;
             let start = Start::from_findings(&settings, results.findings.clone())?;
@@ -147,8 +149,8 @@ fn facts(settings: &Settings, cubes: &Cubes, mapper: &Mapper, catalog_identity: 
                 t_ex[1],
                 fwhm[0],
                 fwhm[1],
-                mapper.v_lsr_kms + offset[0],
-                mapper.v_lsr_kms + offset[1]
+                combined_kms(mapper.v_lsr_kms, offset[0]),
+                combined_kms(mapper.v_lsr_kms, offset[1])
             ),
         ),
         (

@@ -3,9 +3,10 @@
 use super::frequency::{frequency_mhz, range_mhz};
 use super::inputs::{InputArgs, ensure_replaceable};
 use crate::catalog::{Catalog, Entry};
+use crate::forward::ForwardModel;
 use crate::identify::rest_ranges_mhz;
-use crate::model::{Layer, Stage};
 use crate::settings::Spectrum;
+use crate::source::Layer;
 use crate::store::model_file::{self, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
 use crate::survey::band::Band;
@@ -93,31 +94,31 @@ pub fn run(args: Args) -> Result<()> {
     let file = ModelFile::read(&path)?;
     let Results { mut settings, mut survey, findings, .. } = args.template(&path)?;
     let v_lsr_kms = args.v_lsr_kms.or(file.v_lsr_kms).or(settings.v_lsr_kms).unwrap_or(0.0);
-    ensure!(v_lsr_kms.abs() < 1e5, "--v-lsr-kms {v_lsr_kms} is no velocity");
+    ensure!(crate::settings::V_LSR_KMS.contains(&v_lsr_kms), "--v-lsr-kms {v_lsr_kms} is no velocity");
     settings.v_lsr_kms = Some(v_lsr_kms);
     let ranges_mhz = rest_ranges_mhz(&settings, &survey);
     let named = [&args.catalog, &file.catalog].into_iter().find(|paths| !paths.is_empty());
     let mut entries = if named.is_some() { Vec::new() } else { findings.entries };
-    let drafts = file
+    let specs = file
         .resolve(&mut entries, &ranges_mhz, file.v_lsr_kms.unwrap_or(v_lsr_kms), || {
             Catalog::open(named.unwrap_or(&settings.catalog))
         })?
         .accepted;
-    if let Some(bare) = drafts.iter().find(|draft| draft.molecule.components.is_empty()) {
+    if let Some(bare) = specs.iter().find(|spec| spec.molecule.components.is_empty()) {
         bail!(
             "{} has no components in {}: give it at least one",
             entries[bare.molecule.members[0].entry].name,
             path.display()
         );
     }
-    let layers: Vec<Layer> = drafts.iter().flat_map(|draft| draft.molecule.layers()).collect();
+    let layers: Vec<Layer> = specs.iter().flat_map(|spec| spec.molecule.layers()).collect();
     args.simulate(&mut survey, entries, &layers, v_lsr_kms);
     let name = path.file_name().unwrap_or_default().display();
     survey.notes =
         vec![format!("This spectrum is simulated, by spectuner-mpi from {name}, with {} K of noise.", args.noise_k)];
     write(&args.out, &survey)?;
     let channels: usize = survey.windows.iter().map(|window| window.temp_k.len()).sum();
-    log::info!("Wrote {channels} channels of {} molecules to {}", drafts.len(), args.out.display());
+    log::info!("Wrote {channels} channels of {} molecules to {}", specs.len(), args.out.display());
     Ok(())
 }
 
@@ -188,9 +189,9 @@ impl Args {
         }
         let mut band = Band::new(survey, |_| 1);
         band.noise_k.fill(FAINTEST_K.max(0.1 * self.noise_k as f32));
-        let stage = Stage::new(band, &entries, v_lsr_kms);
-        let model_k = stage.spectrum(layers.iter().copied());
-        for (window, segment) in survey.windows.iter_mut().zip(&stage.band.segments) {
+        let forward = ForwardModel::new(band, &entries, v_lsr_kms);
+        let model_k = forward.spectrum(layers.iter().copied());
+        for (window, segment) in survey.windows.iter_mut().zip(&forward.band.segments) {
             window.temp_k =
                 model_k[segment.channels()].iter().map(|model| model + (self.noise_k * normal()) as f32).collect();
             window.noise_k = (self.noise_k > 0.0).then_some(self.noise_k);

@@ -2,9 +2,9 @@
 
 use super::job::{JobArgs, RESULT_FILES, fingerprint, write_reviewed};
 use crate::catalog::Catalog;
-use crate::measure::draft::Draft;
 use crate::measure::review;
 use crate::settings::Selection;
+use crate::source::spec::MoleculeSpec;
 use crate::store::model_file::{self, Lookup, Model, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
 use anyhow::{Context, Result, ensure};
@@ -41,26 +41,26 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     if args.job.dry_run {
-        let (dir, results, drafts) = args.load()?;
-        let members = drafts.iter().flat_map(|draft| &draft.molecule.members);
+        let (dir, results, specs) = args.load()?;
+        let members = specs.iter().flat_map(|spec| &spec.molecule.members);
         let names: Vec<&str> = members.map(|member| results.findings.entries[member.entry].name.as_str()).collect();
         println!("Model    {}\nResults  {}", names.join(" "), dir.display());
         return Ok(());
     }
     args.job.launch(|cluster| {
-        let (dir, mut results, mut drafts) = args.load()?;
+        let (dir, mut results, mut specs) = args.load()?;
         let facts = fingerprint("refit", &results.settings, &results.survey, &results.catalog_identity)?;
-        let facts = facts.with_checksum("the model", &(&drafts, &results.findings.model_k))?;
+        let facts = facts.with_checksum("the model", &(&specs, &results.findings.model_k))?;
         cluster.job(args.job.plan(&dir, RESULT_FILES, facts), |executor| {
-            review::refit(&results.settings, &mut results.findings, &mut drafts, executor)?;
-            write_reviewed(&dir, &results, &drafts)
+            review::refit(&results.settings, &mut results.findings, &mut specs, executor)?;
+            write_reviewed(&dir, &results, &specs)
         })
     })
 }
 
 impl Args {
     /// Where to write, the earlier results, and the model to fit.
-    fn load(&self) -> Result<(PathBuf, Results, Vec<Draft>)> {
+    fn load(&self) -> Result<(PathBuf, Results, Vec<MoleculeSpec>)> {
         let model = self.model.as_deref().or(self.from.as_deref()).unwrap_or(Path::new("results"));
         ensure!(model.exists(), "{} does not exist: name a run's folder or a model file", model.display());
         let path = model_file::locate(model);
@@ -68,10 +68,10 @@ impl Args {
         let earlier = self.from.clone().or(beside).unwrap_or("results".into());
         let mut results = store::read(&earlier)?;
         let model = self.resolve(&ModelFile::read(&path)?, &mut results)?;
-        let drafts = self.edited(model, &results)?;
+        let specs = self.edited(model, &results)?;
         results.findings.assumptions.push(format!("The model was reviewed, and refitted from {}.", path.display()));
         let dir = self.job.out.clone().map_or_else(|| next_folder(store::folder_of(&earlier)), Ok)?;
-        Ok((dir, results, drafts))
+        Ok((dir, results, specs))
     }
 
     /// The file's model. The results gain the entries that it, or `--accept`, needs from the catalogue.
@@ -94,7 +94,7 @@ impl Args {
     }
 
     /// The model after `--accept` and `--reject`.
-    fn edited(&self, Model { mut accepted, candidates }: Model, results: &Results) -> Result<Vec<Draft>> {
+    fn edited(&self, Model { mut accepted, candidates }: Model, results: &Results) -> Result<Vec<MoleculeSpec>> {
         let lookup = Lookup::new(&results.findings.entries);
         let accept: Vec<Vec<usize>> = names(&self.accept)?.iter().map(|name| lookup.find(name)).collect();
         for entries in &accept {

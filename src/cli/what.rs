@@ -2,11 +2,12 @@
 
 use super::frequency::frequency_mhz;
 use crate::catalog::{Catalog, Entry, Line, chemistry, recombination};
+use crate::forward::line_opacity;
 use crate::measure::carriers::{self, Inquiry, Suspect};
 use crate::measure::census::{self, Showing};
-use crate::model::{Component, line_opacity};
 use crate::physics::{C_KMS, shifted_mhz};
 use crate::settings::Selection;
+use crate::source::Component;
 use crate::store::{self, Results};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;

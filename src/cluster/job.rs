@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::progress::Progress;
 use super::trace::{self, Recorder};
 use super::{Cluster, Fingerprint, catching, folder};
-use crate::fit::Executor;
+use crate::executor::Executor;
 use crate::store;
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};

@@ -39,13 +39,14 @@ impl Link {
         let parcels = work.parcels.expect("rank 0's tasks have parcels");
         for parcel in &parcels {
             if self.parcels.insert(parcel.key, Arc::downgrade(parcel)).is_none() {
+                wire.send(self.rank, &Order::Keep(parcel.key))?;
                 wire.send_bytes(self.rank, parcel.bytes.clone())?;
             }
         }
         let ticket = work.slip.ticket;
         self.lent.insert(ticket, (work.slip, work.weight));
         let scene = parcels.map(|parcel| parcel.key);
-        wire.send(self.rank, &Order::Run { ticket, scene, task: Box::new(work.task) })
+        wire.send(self.rank, &Order::Run { ticket, scene, kind: work.task.name().into(), task: work.task.encode()? })
     }
 
     /// Has the rank drop the tasks and scenes that are no longer wanted.

@@ -8,6 +8,7 @@ mod dispatcher;
 mod fingerprint;
 mod folder;
 mod job;
+mod kinds;
 mod leader;
 mod ledger;
 mod placement;
@@ -22,7 +23,7 @@ pub use fingerprint::Fingerprint;
 pub use job::{Interrupted, Plan, is_unfinished};
 pub use placement::launcher_rank;
 
-use crate::fit::Executor;
+use crate::executor::Executor;
 use anyhow::{Context, Result, anyhow, ensure};
 use dispatcher::Dispatcher;
 use ledger::Ledger;

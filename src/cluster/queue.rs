@@ -1,9 +1,9 @@
 //! One rank's waiting tasks, and the threads that run them.
 
-use super::wire::{Parcel, encode};
+use super::wire::Parcel;
 use super::{STACK_BYTES, catching, placement};
 use crate::cores::{Clock, Occupied};
-use crate::fit::{Scene, Task};
+use crate::executor::AnyTask;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -47,10 +47,9 @@ impl Slip {
 
 pub struct Work {
     pub slip: Arc<Slip>,
-    pub scene: Scene,
-    pub task: Task,
+    pub task: Box<dyn AnyTask>,
     pub weight: u64,
-    /// On rank 0: the stage and the background, ready to send.
+    /// On rank 0: the forward model and the background, ready to send.
     pub parcels: Option<[Arc<Parcel>; 2]>,
 }
 
@@ -173,16 +172,15 @@ impl Queue {
         Some(work)
     }
 
-    fn run(&self, Work { slip, scene, mut task, .. }: Work, rank: usize) -> Result<Option<News>> {
+    fn run(&self, Work { slip, mut task, .. }: Work, rank: usize) -> Result<Option<News>> {
         let (_core, start, mut snapshots_sent) = (Occupied::one(), Clock::now(), self.snapshots_asked());
         while !slip.cancelled.load(Relaxed) {
-            if let Some(outcome) = task.step(&scene) {
-                let outcome = encode(&outcome)?;
+            if let Some(outcome) = task.step()? {
                 return Ok(Some(News::Finished { outcome, rank, time: Clock::now() - start }));
             }
             if snapshots_sent != self.snapshots_asked() {
                 snapshots_sent = self.snapshots_asked();
-                slip.tell(News::Snapshot(encode(&task)?));
+                slip.tell(News::Snapshot(task.encode()?));
             }
         }
         Ok(None)

@@ -34,7 +34,7 @@ pub enum Action {
     Submit {
         /// In the order in which they start.
         tickets: Vec<u64>,
-        /// A name for the stage and for the background, each with its size in bytes.
+        /// A name for the forward model and for the background, each with its size in bytes.
         scene: [(u64, usize); 2],
     },
     Take {

@@ -1,8 +1,7 @@
 //! What ranks say to each other, and how it travels without anyone blocking or spinning.
 
 use super::queue::News;
-use crate::fit::{Background, Task};
-use crate::model::Stage;
+use crate::executor::Shared;
 use anyhow::{Result, ensure};
 use mpi::request::{Request, StaticScope};
 use mpi::topology::SimpleCommunicator;
@@ -12,7 +11,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 /// Each side speaks at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -35,14 +34,14 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 /// From rank 0.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// Kept under the key of this message's bytes.
-    Stage(Arc<Stage>),
-    Background(Arc<Background>),
+    /// The next message is a part of a scene, to be kept under this key.
+    Keep(Key),
     Forget(Key),
     Run {
         ticket: u64,
         scene: [Key; 2],
-        task: Box<Task>,
+        kind: String,
+        task: Vec<u8>,
     },
     Cancel(u64),
     Snapshot,
@@ -59,7 +58,7 @@ pub enum Reply {
     Goodbye,
 }
 
-/// A stage or a background, encoded once for all the ranks that come to need it.
+/// A forward model or a background, encoded once for all the ranks that come to need it.
 pub struct Parcel {
     pub key: Key,
     pub size_bytes: usize,
@@ -68,13 +67,11 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    pub fn new(order: &Order, will_be_sent: bool) -> Result<Self> {
-        if will_be_sent {
-            let bytes = encode(order)?;
-            return Ok(Self { key: key_of(&bytes), size_bytes: bytes.len(), bytes: Arc::new(bytes) });
-        }
-        let key = postcard::to_io(order, Xxh3::new())?.digest128();
-        Ok(Self { key, size_bytes: postcard::experimental::serialized_size(order)?, bytes: Arc::default() })
+    pub fn new(value: &dyn Shared, will_be_sent: bool) -> Result<Self> {
+        let mut bytes = Vec::new();
+        value.write_to(&mut bytes)?;
+        let (key, size_bytes) = (key_of(&bytes), bytes.len());
+        Ok(Self { key, size_bytes, bytes: if will_be_sent { Arc::new(bytes) } else { Arc::default() } })
     }
 }
 

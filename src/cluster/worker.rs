@@ -1,10 +1,10 @@
 //! The MPI thread of every rank but 0: queues the tasks that come, and sends back what becomes of them.
 
-use super::Cluster;
 use super::queue::{Listener, News, Slip, Work};
-use super::wire::{HEARTBEAT, Order, Reply, SILENCE_LIMIT, Wire, key_of};
-use crate::fit::Scene;
-use anyhow::{Result, ensure};
+use super::wire::{HEARTBEAT, Order, Reply, SILENCE_LIMIT, Wire};
+use super::{Cluster, kinds};
+use crate::executor::Received;
+use anyhow::{Context, Result, ensure};
 use mpi::topology::SimpleCommunicator;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,7 +32,7 @@ pub fn serve(world: &SimpleCommunicator, cluster: &Cluster) -> Result<()> {
     let mut wire = Wire::new(world);
     let (sender, outgoing) = mpsc::channel();
     let outbox = Arc::new(Outbox { news: sender, mpi_thread: thread::current() });
-    let (mut stages, mut backgrounds) = (HashMap::new(), HashMap::new());
+    let (mut kept, mut coming) = (HashMap::new(), None);
     let mut slips: HashMap<u64, Arc<Slip>> = HashMap::new();
     let (mut last_heard, mut last_heartbeat, mut signal_told) = (Duration::ZERO, Duration::ZERO, false);
     loop {
@@ -44,15 +44,20 @@ pub fn serve(world: &SimpleCommunicator, cluster: &Cluster) -> Result<()> {
         }
         while let Some((_, bytes)) = wire.receive() {
             last_heard = wire.uptime();
+            if let Some(key) = coming.take() {
+                kept.insert(key, Received::new(bytes));
+                continue;
+            }
             match postcard::from_bytes(&bytes)? {
-                Order::Stage(stage) => _ = stages.insert(key_of(&bytes), stage),
-                Order::Background(background) => _ = backgrounds.insert(key_of(&bytes), background),
-                Order::Forget(key) => _ = (stages.remove(&key), backgrounds.remove(&key)),
-                Order::Run { ticket, scene: [stage, background], task } => {
-                    let scene = Scene { stage: stages[&stage].clone(), background: backgrounds[&background].clone() };
+                Order::Keep(key) => coming = Some(key),
+                Order::Forget(key) => _ = kept.remove(&key),
+                Order::Run { ticket, scene, kind, task } => {
+                    let [forward, background] = kept.get_disjoint_mut(scene.each_ref());
+                    let scene = forward.zip(background).context("a task came before its scene")?;
+                    let task = (kinds::decoder(&kind)?.decode)(&task, scene.into())?;
                     let slip = Slip::new(ticket, outbox.clone());
                     slips.insert(ticket, slip.clone());
-                    cluster.queue.push(vec![Work { slip, scene, task: *task, weight: 0, parcels: None }]);
+                    cluster.queue.push(vec![Work { slip, task, weight: 0, parcels: None }]);
                 }
                 Order::Cancel(ticket) => _ = slips.remove(&ticket).inspect(|slip| slip.cancelled.store(true, Relaxed)),
                 Order::Snapshot => cluster.queue.ask_for_snapshots(),

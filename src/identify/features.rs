@@ -2,14 +2,14 @@
 
 use super::findings::{Carrier, Feature};
 use crate::catalog::Entry;
-use crate::cores;
-use crate::fit::joint::{OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
-use crate::loss::{Chance, Likelihood, Rest};
-use crate::model::{Canvas, Layer, Stage, line_opacity};
-use crate::peaks;
-use crate::physics::{C_KMS, FWHM_PER_SIGMA, shifted_mhz};
+use crate::forward::{ForwardModel, Workspace, line_opacity};
+use crate::identify::joint::{OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
+use crate::inference::{FixedModel, Likelihood, NullDistribution};
+use crate::physics::{C_KMS, FWHM_PER_SIGMA, combined_kms, shifted_mhz};
+use crate::source::Layer;
 use crate::survey::band::{BLOCK, Segment};
 use crate::survey::smooth::{self, Triangle};
+use crate::{cores, peaks};
 
 const DATA_SIGMAS: f32 = 4.0;
 /// A peak that only the model picks out is faint if its carrier gives it less than this.
@@ -21,10 +21,10 @@ const LISTED_SHARE: f64 = 0.05;
 const PIECE_PEAKS: usize = 100;
 
 pub struct Lines<'a> {
-    pub stage: &'a Stage,
+    pub forward: &'a ForwardModel,
     pub entries: &'a [Entry],
     /// The data, and the whole model.
-    pub rest: &'a Rest,
+    pub fixed: &'a FixedModel,
     pub fwhm_kms: f64,
 }
 
@@ -58,18 +58,18 @@ impl Lines<'_> {
 
     /// The summits to which some layers contribute, each with their share of its height.
     fn shares(&self, layers: &[Layer], summits: &[Summit]) -> Vec<(usize, f64)> {
-        Canvas::with(self.stage, |canvas| {
-            canvas.paint(self.stage, self.rest.behind(0), layers);
+        Workspace::with(self.forward, |workspace| {
+            workspace.evaluate(self.forward, self.fixed.behind(0), layers);
             let first_in = |block: usize| summits.partition_point(|summit| summit.block() < block);
             let share = |index: usize| {
                 (
                     index,
                     f64::from(
-                        summits[index].around.mean(|channel| canvas.values_k()[channel]) / summits[index].height_k,
+                        summits[index].around.mean(|channel| workspace.values_k()[channel]) / summits[index].height_k,
                     ),
                 )
             };
-            let touched = canvas
+            let touched = workspace
                 .blocks()
                 .chunk_by(|a, b| a + 1 == *b)
                 .flat_map(|run| first_in(run[0])..first_in(run[run.len() - 1] + 1));
@@ -78,10 +78,11 @@ impl Lines<'_> {
     }
 
     fn summits(&self, with_model_peaks: bool) -> Vec<Summit> {
-        let (band, Rest { data_k, noise_k, .. }, model_k) = (&self.stage.band, self.rest, self.rest.model_k());
+        let (band, FixedModel { data_k, noise_k, .. }, model_k) =
+            (&self.forward.band, self.fixed, self.fixed.model_k());
         let left_over =
             smooth::each(band, self.fwhm_kms, |around| around.significance(|c| (data_k[c] - model_k[c]) / noise_k[c]));
-        let scatter = Chance::new(band, self.fwhm_kms, &left_over).scatter;
+        let scatter = NullDistribution::new(band, self.fwhm_kms, &left_over).scatter;
         let smooth_k = smooth::each(band, self.fwhm_kms, |around| around.mean(|channel| data_k[channel]));
         // Smoothing lowers the noise, though less than it would if the channels were independent.
         let lowered = smooth::each(band, self.fwhm_kms, |around| (scatter / around.significance(|_| 1.0)).min(1.0));
@@ -123,15 +124,15 @@ impl Lines<'_> {
 
     /// The largest of the `shares` comes first.
     fn feature(&self, summit: &Summit, shares: &[(&[Layer], f64)], is_joint: bool) -> Feature {
-        let freq_mhz = self.stage.band.segment_of(summit.block() * BLOCK).freq_mhz(summit.channel);
+        let freq_mhz = self.forward.band.segment_of(summit.block() * BLOCK).freq_mhz(summit.channel);
         let reading = |share: f32| {
-            if is_joint { Likelihood::lopsided_reading(share * summit.height_k / summit.noise_k) } else { 1.0 }
+            if is_joint { Likelihood::asymmetric_reading(share * summit.height_k / summit.noise_k) } else { 1.0 }
         };
         let carrier = shares.first().filter(|(_, share)| *share as f32 >= OWN_SHARE * reading(*share as f32)).and_then(
             |&(layers, share)| {
                 let (line, opacity) = self.strongest_line(layers, freq_mhz)?;
                 let error_k =
-                    summit.around.mean(|channel| (self.rest.data_k[channel] - self.rest.model_k()[channel]).abs());
+                    summit.around.mean(|channel| (self.fixed.data_k[channel] - self.fixed.model_k()[channel]).abs());
                 let score = f64::from(1.0 - error_k / summit.height_k).max(0.0);
                 Some(Carrier { entry: layers[0].entry, line, share, opacity, score })
             },
@@ -144,10 +145,10 @@ impl Lines<'_> {
 
     /// The transition of one entry's layers that gives most at a frequency, and its opacity in the layer that does.
     pub fn strongest_line(&self, layers: &[Layer], freq_mhz: f64) -> Option<(usize, f64)> {
-        let (entry, segment) = (&self.entries[layers[0].entry], self.stage.band.segment_at(freq_mhz)?);
+        let (entry, segment) = (&self.entries[layers[0].entry], self.forward.band.segment_at(freq_mhz)?);
         let mut best = None;
         for Layer { component, .. } in layers {
-            let rest_mhz = freq_mhz / shifted_mhz(1.0, self.stage.v_lsr_kms + component.offset_kms);
+            let rest_mhz = freq_mhz / shifted_mhz(1.0, combined_kms(self.forward.v_lsr_kms, component.offset_kms));
             let sigma_mhz =
                 rest_mhz / C_KMS * component.fwhm_kms.hypot(self.fwhm_kms.max(segment.step_kms())) / FWHM_PER_SIGMA;
             let first = entry.lines.partition_point(|line| line.rest_mhz < rest_mhz - 8.0 * sigma_mhz);

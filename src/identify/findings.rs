@@ -1,8 +1,8 @@
 //! What a run found: all that the files, the report and the exports are made from.
 
 use crate::catalog::Entry;
-pub use crate::fit::joint::LineCounts;
-use crate::model::{Component, Molecule};
+pub use crate::identify::joint::LineCounts;
+use crate::source::{Component, Molecule};
 use crate::survey::band::Band;
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 pub mod conditions;
 pub mod features;
 pub mod findings;
-mod joint;
+pub mod joint;
 pub mod paper;
 #[cfg(test)]
 mod tests;
@@ -11,10 +11,10 @@ mod velocity;
 mod width;
 
 use crate::catalog::Entry;
-use crate::fit::Executor;
-use crate::model::Molecule;
-use crate::physics::{C_KMS, VELOCITY_REACH_KMS};
+use crate::executor::Executor;
+use crate::physics::{VELOCITY_REACH_KMS, combined_kms, shifted_mhz};
 use crate::settings::{Method, Settings};
+use crate::source::Molecule;
 use crate::survey::Survey;
 use anyhow::Result;
 use findings::{Feature, Findings};
@@ -29,7 +29,8 @@ pub fn rest_ranges_mhz(settings: &Settings, survey: &Survey) -> Vec<[f64; 2]> {
     let reach_kms = VELOCITY_REACH_KMS + 200.0;
     let mut ranges: Vec<[f64; 2]> = Vec::new();
     for [low, high] in survey.windows.iter().map(|window| window.range_mhz()) {
-        let range = [low / (1.0 - (centre_kms - reach_kms) / C_KMS), high / (1.0 - (centre_kms + reach_kms) / C_KMS)];
+        let range = [(low, -reach_kms), (high, reach_kms)]
+            .map(|(mhz, kms)| mhz / shifted_mhz(1.0, combined_kms(centre_kms, kms)));
         match ranges.last_mut() {
             Some(last) if last[1] >= range[0] => last[1] = range[1],
             _ => ranges.push(range),

@@ -2,11 +2,12 @@
 
 use super::findings::{Findings, Status};
 use crate::catalog::{Catalog, Entry, chemistry, kinship, recombination};
-use crate::fit::Serial;
-use crate::model::{Component, Layer, Stage};
-use crate::optimize::stream;
+use crate::executor::Serial;
+use crate::forward::ForwardModel;
+use crate::inference::stream;
 use crate::physics::{C_KMS, CMB_K};
 use crate::settings::{Kinship, Loss, Method, Selection, Settings};
+use crate::source::{Component, Layer};
 use crate::survey::band::Band;
 use crate::survey::{Beam, Survey, Window};
 use proptest::prelude::{prop, prop_assert, proptest};
@@ -88,7 +89,7 @@ impl Mock {
             .for_each(|line| line.einstein_a *= (0.1 * self.normal()).exp());
         let mut band = Band::new(&self.survey, |_| 1);
         band.noise_k.fill(NOISE_K as f32);
-        let mut temp_k = Stage::new(band, &entries, V_LSR_KMS).spectrum(self.layers.iter().copied());
+        let mut temp_k = ForwardModel::new(band, &entries, V_LSR_KMS).spectrum(self.layers.iter().copied());
         temp_k.truncate(self.survey.windows[0].temp_k.len());
         let sigma = FWHM_KMS / 2.355 / C_KMS * self.survey.windows[0].first_mhz / 0.6;
         for _ in 0..unknown_lines {

@@ -2,9 +2,10 @@
 
 use crate::catalog::{Entry, chemistry};
 use crate::cores;
-use crate::loss::Chance;
-use crate::model::{Component, line_opacity};
+use crate::forward::line_opacity;
+use crate::inference::NullDistribution;
 use crate::physics::{C_KMS, VELOCITY_REACH_KMS, shifted_mhz};
+use crate::source::Component;
 use crate::survey::band::Band;
 use crate::survey::noise::quantile;
 use crate::survey::smooth;
@@ -39,10 +40,10 @@ pub fn scan(band: &Band, entries: &[Entry], fwhm_kms: f64, stated_kms: Option<f6
     let z = |channel: usize| band.data_k[channel] / band.noise_k[channel];
     let [sharp, wide] = [0.7, 2.0].map(|widths| smooth::each(band, widths * fwhm_kms, |around| around.mean(z)));
     let contrasts: Vec<f32> = sharp.iter().zip(wide).map(|(sharp, wide)| sharp - wide).collect();
-    let chance = Chance::new(band, fwhm_kms, &contrasts);
+    let null = NullDistribution::new(band, fwhm_kms, &contrasts);
     let factor_at = |freq_mhz: f64| {
         let contrast = contrasts[(band.segment_at(freq_mhz)?.channel(freq_mhz) + 0.5) as usize % contrasts.len()];
-        (!contrast.is_nan()).then(|| chance.factor(contrast))
+        (!contrast.is_nan()).then(|| null.factor(contrast))
     };
     let templates: Vec<Template> =
         cores::map(entries, |entry| Template::new(entry, fwhm_kms)).into_iter().flatten().collect();

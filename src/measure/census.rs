@@ -2,9 +2,10 @@
 
 use crate::catalog::Entry;
 use crate::cores;
+use crate::forward::{ForwardModel, Workspace, line_opacity};
 use crate::identify::findings::{Findings, LineCounts};
-use crate::loss::Rest;
-use crate::model::{Canvas, Layer, Stage, line_opacity};
+use crate::inference::FixedModel;
+use crate::source::Layer;
 use crate::survey::smooth::Triangle;
 
 /// A line that is predicted, or that falls short, by under this many standard deviations says nothing.
@@ -32,33 +33,41 @@ pub struct Witness {
     pub showing: Showing,
 }
 
-/// The peaks that one entry's layers would add to `rest` at their main velocity, the most significant first.
-pub fn witnesses(stage: &Stage, rest: &Rest, entry: &Entry, layers: &[Layer], fwhm_kms: f64) -> Vec<Witness> {
-    let rank =
-        |Layer { component, .. }: &Layer| (!component.foreground, component.beam_column_cm2(stage.band.beam_arcsec()));
+/// The peaks that one entry's layers would add to `fixed` at their main velocity, the most significant first.
+pub fn witnesses(
+    forward: &ForwardModel,
+    fixed: &FixedModel,
+    entry: &Entry,
+    layers: &[Layer],
+    fwhm_kms: f64,
+) -> Vec<Witness> {
+    let rank = |Layer { component, .. }: &Layer| {
+        (!component.foreground, component.beam_column_cm2(forward.band.beam_arcsec()))
+    };
     let main = layers.iter().reduce(|best, next| if rank(next) > rank(best) { next } else { best });
     let Some(Layer { component, .. }) = main else { return Vec::new() };
-    let place = |(index, rest_mhz)| Some((index, stage.channel_of(rest_mhz, component.offset_kms)?));
+    let place = |(index, rest_mhz)| Some((index, forward.channel_of(rest_mhz, component.offset_kms)?));
     let places: Vec<(usize, f64)> =
         entry.lines.iter().map(|line| line.rest_mhz).enumerate().filter_map(place).collect();
     let opacity = |index: usize| line_opacity(entry, &entry.lines[index], component);
     let mut witnesses: Vec<Witness> = Vec::new();
-    Canvas::with(stage, |canvas| {
-        canvas.paint(stage, rest.behind(0), layers);
+    Workspace::with(forward, |workspace| {
+        workspace.evaluate(forward, fixed.behind(0), layers);
         let mut last_channel = f64::MIN;
         for (line, channel) in places {
             let at = (channel + 0.499) as usize;
-            let segment = stage.band.segment_of(at);
+            let segment = forward.band.segment_of(at);
             let around = Triangle::new(segment, fwhm_kms, at);
-            if canvas.values_k()[at] == 0.0 || rest.data_k[at].is_nan() {
+            if workspace.values_k()[at] == 0.0 || fixed.data_k[at].is_nan() {
                 continue;
             }
-            let predicted_k = around.mean(|channel| canvas.values_k()[channel]);
-            let sigmas = predicted_k.abs() * around.significance(|_| 1.0) / rest.noise_k[at];
+            let predicted_k = around.mean(|channel| workspace.values_k()[channel]);
+            let sigmas = predicted_k.abs() * around.significance(|_| 1.0) / fixed.noise_k[at];
             if sigmas < LEAST_SIGMAS {
                 continue;
             }
-            let [observed_k, others_k] = [&rest.data_k, rest.model_k()].map(|all| around.mean(|channel| all[channel]));
+            let [observed_k, others_k] =
+                [&fixed.data_k, fixed.model_k()].map(|all| around.mean(|channel| all[channel]));
             // Absorption by the rest of the model hides emission, and its emission fills in absorption.
             let room = observed_k / predicted_k - (others_k / predicted_k).min(0.0);
             let showing = if room < 0.5 {
@@ -92,17 +101,17 @@ pub fn counts(witnesses: &[Witness]) -> LineCounts {
 }
 
 /// Counts the lines of each entry that is in the model, and of each other's best trial on top of it.
-pub(super) fn fill_in(stage: &Stage, whole: &Rest, layers: &[Layer], findings: &mut Findings) {
+pub(super) fn fill_in(forward: &ForwardModel, whole: &FixedModel, layers: &[Layer], findings: &mut Findings) {
     cores::map(&mut findings.verdicts, |verdict| {
         let entry = verdict.entry;
         let mut own: Vec<Layer> = layers.iter().filter(|layer| layer.entry == entry).copied().collect();
         // Its own clouds stay in front of its emission.
         let emits = own.iter().any(|layer| !layer.component.foreground);
         own.retain(|layer| layer.component.foreground != emits);
-        let others = whole.without(stage, &own);
+        let others = whole.without(forward, &own);
         if own.is_empty() {
             own.extend(verdict.components.iter().map(|estimate| Layer { entry, component: estimate.component }));
         }
-        verdict.counts = counts(&witnesses(stage, &others, &findings.entries[entry], &own, findings.fwhm_kms));
+        verdict.counts = counts(&witnesses(forward, &others, &findings.entries[entry], &own, findings.fwhm_kms));
     });
 }

@@ -3,11 +3,12 @@
 use super::groups::Group;
 use crate::catalog::{Entry, kinship};
 use crate::cores;
-use crate::fit::Variable;
+use crate::forward::line_opacity;
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Ratio};
-use crate::model::{Component, line_opacity};
-use crate::physics::shifted_mhz;
+use crate::inference::Variable;
+use crate::physics::{combined_kms, shifted_mhz};
 use crate::settings::Settings;
+use crate::source::Component;
 
 /// How a quantity changes with the variables: a group, one of its variables, and the slope.
 type Slopes = Vec<(usize, usize, f64)>;
@@ -22,8 +23,8 @@ struct Place {
 
 pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
     let mut places: Vec<Vec<Place>> = findings.entries.iter().map(|_| Vec::new()).collect();
-    for (group, Group { recipe, .. }) in groups.iter().enumerate() {
-        for (part, molecule) in recipe.parts.iter().zip(recipe.molecules(&recipe.start())) {
+    for (group, Group { parameters, .. }) in groups.iter().enumerate() {
+        for (part, molecule) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())) {
             for (&(entry, ratio), &member) in part.members.iter().zip(&molecule.members) {
                 let layers = part.components.iter().zip(molecule.layers_of(member));
                 places[entry].extend(layers.map(|(&(values, _), layer)| Place {
@@ -42,7 +43,10 @@ pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
         let (entry, own) = (&findings.entries[verdict.entry], &places[verdict.entry]);
         let is_thick = |component: &Component| {
             let is_seen = |rest_mhz| {
-                findings.band.segment_at(shifted_mhz(rest_mhz, findings.v_lsr_kms + component.offset_kms)).is_some()
+                findings
+                    .band
+                    .segment_at(shifted_mhz(rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms)))
+                    .is_some()
             };
             entry.is_molecule()
                 && entry.lines.iter().any(|line| line_opacity(entry, line, component) > 1.0 && is_seen(line.rest_mhz))
@@ -96,7 +100,7 @@ impl Fits<'_> {
 
     fn estimate(&self, place: &Place, is_thick: bool) -> Estimate {
         let &Place { group, values, ratio, component } = place;
-        let variables = values.map(|index| self.groups[group].recipe.variables[index]);
+        let variables = values.map(|index| self.groups[group].parameters.variables[index]);
         let sigmas = values.map(|index| self.sigma(&[(group, index, 1.0)]));
         let mut intervals = std::array::from_fn(|at| {
             let (variable, sigma) = (variables[at], sigmas[at]?);
@@ -110,7 +114,7 @@ impl Fits<'_> {
             low < high && (start - low).min(high - start) < 1e-3 * (high - low)
         };
         let mut flags: Vec<Flag> = (0..5).filter(|&at| is_at_bound(variables[at])).map(Flag::AtBound).collect();
-        flags.extend(is_at_bound(self.groups[group].recipe.variables[ratio]).then_some(Flag::RatioAtBound));
+        flags.extend(is_at_bound(self.groups[group].parameters.variables[ratio]).then_some(Flag::RatioAtBound));
         flags.extend(is_thick.then_some(Flag::ThickLines));
         let is_loose = |at: usize| {
             let prior = variables[at].prior.map_or(f64::MAX, |[_, sigma]| sigma);

@@ -1,11 +1,11 @@
-//! Molecules that are tied to one another, as one recipe.
+//! Molecules that are tied to one another, as one parameter map.
 
-use super::draft::{self, Draft, Hold};
 use crate::catalog::{Entry, chemistry};
-use crate::fit::measure::Fitted;
-use crate::fit::{Part, Recipe, Variable};
 use crate::identify::findings::Findings;
-use crate::model::{Component, Layer, Member, Molecule};
+use crate::inference::least_squares::Fitted;
+use crate::inference::{ParameterMap, Part, Variable};
+use crate::source::spec::{self, Constraint, MoleculeSpec};
+use crate::source::{Component, Layer, Member, Molecule};
 use std::collections::HashMap;
 
 /// A ratio that the lines do not fix, as under a thick parent, stays within about this many e-folds of its start.
@@ -14,10 +14,10 @@ const RATIO_SIGMA: f64 = 0.7;
 const REACH: f64 = 1e3;
 
 pub struct Group {
-    /// The draft behind each part of the recipe.
-    pub drafts: Vec<usize>,
+    /// The spec behind each part of the parameter map.
+    pub specs: Vec<usize>,
     /// It starts from the best values so far.
-    pub recipe: Recipe,
+    pub parameters: ParameterMap,
     /// Of those values.
     pub layers: Vec<Layer>,
     pub fitted: Option<Fitted>,
@@ -26,23 +26,23 @@ pub struct Group {
 impl Group {
     /// Gives the layers that it had.
     pub fn move_to(&mut self, x: &[f64]) -> Vec<Layer> {
-        self.recipe.variables.iter_mut().zip(x).for_each(|(variable, x)| variable.start = *x);
-        std::mem::replace(&mut self.layers, self.recipe.layers_at(x))
+        self.parameters.variables.iter_mut().zip(x).for_each(|(variable, x)| variable.start = *x);
+        std::mem::replace(&mut self.layers, self.parameters.layers_at(x))
     }
 
-    pub fn update(&self, drafts: &mut [Draft]) {
-        for (&at, molecule) in self.drafts.iter().zip(self.recipe.molecules(&self.recipe.start())) {
-            drafts[at].molecule = molecule;
+    pub fn update(&self, specs: &mut [MoleculeSpec]) {
+        for (&at, molecule) in self.specs.iter().zip(self.parameters.molecules(&self.parameters.start())) {
+            specs[at].molecule = molecule;
         }
     }
 }
 
-pub fn of(drafts: &[Draft], findings: &Findings) -> Vec<Group> {
-    let source = |at, place, parameter| draft::source(drafts, (at, place), parameter).unwrap_or((at, place));
-    let mut labels: Vec<usize> = (0..drafts.len()).collect();
-    for (at, draft) in drafts.iter().enumerate() {
+pub fn of(specs: &[MoleculeSpec], findings: &Findings) -> Vec<Group> {
+    let source = |at, place, parameter| spec::source(specs, (at, place), parameter).unwrap_or((at, place));
+    let mut labels: Vec<usize> = (0..specs.len()).collect();
+    for (at, spec) in specs.iter().enumerate() {
         for (place, parameter) in
-            (0..draft.holds.len()).flat_map(|place| (0..5).map(move |parameter| (place, parameter)))
+            (0..spec.constraints.len()).flat_map(|place| (0..5).map(move |parameter| (place, parameter)))
         {
             let (from, to) = (labels[at], labels[source(at, place, parameter).0]);
             if from != to {
@@ -51,42 +51,44 @@ pub fn of(drafts: &[Draft], findings: &Findings) -> Vec<Group> {
         }
     }
     let group = |label: usize| {
-        let members: Vec<usize> = (0..drafts.len()).filter(|&at| labels[at] == label).collect();
-        let (mut recipe, mut made) = (Recipe::default(), HashMap::new());
+        let members: Vec<usize> = (0..specs.len()).filter(|&at| labels[at] == label).collect();
+        let (mut parameters, mut made) = (ParameterMap::default(), HashMap::new());
         for &at in &members {
             let mut part = Part::default();
-            for (place, component) in drafts[at].molecule.components.iter().enumerate() {
+            for (place, component) in specs[at].molecule.components.iter().enumerate() {
                 let indices = std::array::from_fn(|parameter| {
                     let (at, place) = source(at, place, parameter);
-                    let add = || recipe.add_variable(variable(&drafts[at], place, parameter, findings));
+                    let add = || parameters.add_variable(variable(&specs[at], place, parameter, findings));
                     *made.entry((at, place, parameter)).or_insert_with(add)
                 });
-                part.components.push((indices, component.foreground));
+                part.components.push((indices, *component));
             }
-            for (nth, (member, hold)) in drafts[at].molecule.members.iter().zip(&drafts[at].ratio_holds).enumerate() {
+            for (nth, (member, constraint)) in
+                specs[at].molecule.members.iter().zip(&specs[at].ratio_constraints).enumerate()
+            {
                 let free = |bounds| Variable::log(member.ratio, bounds).expecting(member.ratio, RATIO_SIGMA);
-                let ratio = match *hold {
-                    Hold::Within(bounds) if nth > 0 => free(bounds),
-                    Hold::Free if nth > 0 => free(ratio_bounds(&drafts[at].molecule, *member, &findings.entries)),
+                let ratio = match *constraint {
+                    Constraint::Within(bounds) if nth > 0 => free(bounds),
+                    Constraint::Free if nth > 0 => free(ratio_bounds(&specs[at].molecule, *member, &findings.entries)),
                     _ => Variable::fixed(member.ratio),
                 };
-                part.members.push((member.entry, recipe.add_variable(ratio)));
+                part.members.push((member.entry, parameters.add_variable(ratio)));
             }
-            recipe.parts.push(part);
+            parameters.parts.push(part);
         }
-        let mut group = Group { drafts: members, recipe, layers: Vec::new(), fitted: None };
-        group.move_to(&group.recipe.start());
+        let mut group = Group { specs: members, parameters, layers: Vec::new(), fitted: None };
+        group.move_to(&group.parameters.start());
         group
     };
-    (0..drafts.len()).filter(|&at| labels[at] == at).map(group).collect()
+    (0..specs.len()).filter(|&at| labels[at] == at).map(group).collect()
 }
 
 /// Keeps ratios near those of the search, whose bias is small. Least squares go further only to chase the main lines
 /// of a parent that are dimmed by gas in front, which the search's robust cost passes over.
-pub fn trust_ratios(draft: &mut Draft, entries: &[Entry]) {
-    for (hold, member) in draft.ratio_holds.iter_mut().zip(&draft.molecule.members) {
-        let [low, high] = ratio_bounds(&draft.molecule, *member, entries);
-        *hold = Hold::Within([low.max(member.ratio / 2.0), high.min(member.ratio * 2.0)]);
+pub fn trust_ratios(spec: &mut MoleculeSpec, entries: &[Entry]) {
+    for (constraint, member) in spec.ratio_constraints.iter_mut().zip(&spec.molecule.members) {
+        let [low, high] = ratio_bounds(&spec.molecule, *member, entries);
+        *constraint = Constraint::Within([low.max(member.ratio / 2.0), high.min(member.ratio * 2.0)]);
     }
 }
 
@@ -101,14 +103,14 @@ fn ratio_bounds(molecule: &Molecule, member: Member, entries: &[Entry]) -> [f64;
 }
 
 /// Its prior is as wide as its bounds, so it matters only where the data says nothing.
-fn variable(draft: &Draft, place: usize, parameter: usize, findings: &Findings) -> Variable {
-    let component = &draft.molecule.components[place];
+fn variable(spec: &MoleculeSpec, place: usize, parameter: usize, findings: &Findings) -> Variable {
+    let component = &spec.molecule.components[place];
     let value = component.values()[parameter];
-    let is_gas = !component.foreground && findings.entries[draft.molecule.members[0].entry].is_molecule();
+    let is_gas = !component.foreground && findings.entries[spec.molecule.members[0].entry].is_molecule();
     let mut bounds = findings.bounds;
-    bounds[parameter] = match draft.holds[place][parameter] {
-        Hold::Fixed => return Variable::fixed(value),
-        Hold::Within(bounds) => bounds,
+    bounds[parameter] = match spec.constraints[place][parameter] {
+        Constraint::Fixed => return Variable::fixed(value),
+        Constraint::Within(bounds) => bounds,
         _ if is_gas => widened(bounds[parameter], component, parameter),
         // The run's bounds are not meant for clouds and ionised gas, whose lines fix neither a size nor a temperature.
         _ if parameter < 2 => return Variable::fixed(value),

@@ -1,37 +1,42 @@
 //! Upper limits, and the parameters that they assume.
 
-use super::Bench;
+use super::Measurer;
 use super::estimates::Parents;
+use super::tasks::LimitTask;
 use crate::catalog::Entry;
 use crate::cores;
-use crate::fit::measure::{Job, Outcome};
+use crate::forward::{ForwardModel, line_opacity};
 use crate::identify::findings::{Estimate, Findings, Flag, Status};
-use crate::loss::Rest;
-use crate::model::{Component, Layer, Stage, line_opacity};
-use crate::physics::shifted_mhz;
+use crate::inference::FixedModel;
+use crate::physics::{combined_kms, shifted_mhz};
 use crate::settings::Settings;
+use crate::source::{Component, Layer};
 use anyhow::Result;
 
 /// Where no molecule has a measured temperature: that at which ices evaporate.
 const USUAL_K: f64 = 100.0;
 pub const ASSUMPTION: &str = "Upper limits assume";
 
-pub(super) fn fill_in(bench: &mut Bench, rest: &Rest, settings: &Settings, findings: &mut Findings) -> Result<()> {
+pub(super) fn fill_in(
+    measurer: &mut Measurer,
+    fixed: &FixedModel,
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Result<()> {
     let assumed = Assumed::new(settings, findings);
     let undetected =
         findings.verdicts.iter().enumerate().filter(|(_, verdict)| !assumed.modelled.contains(&verdict.entry));
     let layer = |entry: usize| {
         let component = assumed.component(entry);
-        let column_cm2 = noise_column_cm2(&bench.stage, &findings.entries[entry], &component)?;
+        let column_cm2 = noise_column_cm2(&measurer.forward, &findings.entries[entry], &component)?;
         Some(Layer { entry, component: Component { column_cm2, ..component } })
     };
     let layers: Vec<(usize, Layer)> =
         cores::map(undetected, |(at, verdict)| Some((at, layer(verdict.entry)?))).into_iter().flatten().collect();
     let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, .. } = assumed.typical;
-    let jobs = layers.iter().map(|&(_, layer)| Job::Limit(layer, bench.scatter)).collect();
+    let jobs = layers.iter().map(|&(_, layer)| LimitTask { layer, scatter: measurer.scatter }).collect();
     findings.verdicts.iter_mut().for_each(|verdict| verdict.upper_limit = None);
-    for (&(at, layer), outcome) in layers.iter().zip(bench.run_all(rest, jobs)?) {
-        let Outcome::Limit(column_cm2) = outcome else { unreachable!("a limit gives a limit") };
+    for (&(at, layer), column_cm2) in layers.iter().zip(measurer.run_all(fixed, jobs)?) {
         findings.verdicts[at].upper_limit = column_cm2.map(|column_cm2| Component { column_cm2, ..layer.component });
     }
     if !layers.is_empty() {
@@ -98,13 +103,13 @@ fn typical(findings: &Findings) -> Component {
 }
 
 /// About the column at which an entry's best line is as bright as the noise. None if it has no line in the band.
-pub fn noise_column_cm2(stage: &Stage, entry: &Entry, component: &Component) -> Option<f64> {
+pub fn noise_column_cm2(forward: &ForwardModel, entry: &Entry, component: &Component) -> Option<f64> {
     let unit = Component { column_cm2: 1.0, ..*component };
     let brightness = entry.lines.iter().filter_map(|line| {
-        let freq_mhz = shifted_mhz(line.rest_mhz, stage.v_lsr_kms + component.offset_kms);
-        let segment = stage.band.segment_at(freq_mhz)?;
+        let freq_mhz = shifted_mhz(line.rest_mhz, combined_kms(forward.v_lsr_kms, component.offset_kms));
+        let segment = forward.band.segment_at(freq_mhz)?;
         let noise_k =
-            stage.band.noise_k[(segment.channel(freq_mhz) as usize).clamp(segment.start, segment.channels().end - 1)];
+            forward.band.noise_k[(segment.channel(freq_mhz) as usize).clamp(segment.start, segment.channels().end - 1)];
         Some(
             line_opacity(entry, line, &unit) * unit.t_ex_k * unit.filling(segment.beam.arcsec(freq_mhz))
                 / f64::from(noise_k),

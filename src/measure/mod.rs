@@ -2,28 +2,30 @@
 
 pub mod carriers;
 pub mod census;
-pub mod draft;
 mod estimates;
 pub(crate) mod groups;
 mod limits;
 pub mod review;
+pub mod tasks;
 #[cfg(test)]
 mod tests;
 
-use crate::fit::measure::{self, Fit, Job, Residual, Scatter};
-use crate::fit::{Background, Executor, Objective, Outcome, Scene, Task};
+use crate::executor::{Executor, Scene, Task};
+use crate::forward::ForwardModel;
 use crate::identify::conditions::Conditions;
 use crate::identify::features::Lines;
 use crate::identify::findings::{Feature, Findings};
-use crate::loss::{Likelihood, Rest};
-use crate::model::{Layer, Molecule, Stage};
+use crate::inference::least_squares::{Fit, Residual, Scatter};
+use crate::inference::{FixedModel, Likelihood, Objective};
 use crate::physics::C_KMS;
 use crate::settings::{Method, Settings};
+use crate::source::spec::{self, MoleculeSpec};
+use crate::source::{Layer, Molecule};
 use crate::survey::{Survey, noise};
 use anyhow::Result;
-use draft::Draft;
 use groups::Group;
 use std::sync::Arc;
+use tasks::FitTask;
 
 /// What to expect of LTE and Gaussian lines until the data says otherwise.
 pub(crate) const USUAL: Scatter = Scatter { strength: 0.15, shape: 0.1 };
@@ -39,9 +41,9 @@ const INTERVALS: &str = "Intervals allow for";
 /// resolve the lines, and gives them a baseline.
 pub fn resolve_lines(settings: &Settings, survey: &Survey, findings: &mut Findings) {
     let conditions = Conditions::new(&Settings { fwhm_kms: Some(findings.fwhm_kms), ..settings.clone() }, survey);
-    let stage = Stage::new(conditions.resolved_band(settings, survey), &findings.entries, findings.v_lsr_kms);
-    let model_k = stage.spectrum(findings.molecules.iter().flat_map(Molecule::layers));
-    let band = stage.band;
+    let forward = ForwardModel::new(conditions.resolved_band(settings, survey), &findings.entries, findings.v_lsr_kms);
+    let model_k = forward.spectrum(findings.molecules.iter().flat_map(Molecule::layers));
+    let band = forward.band;
     let residual_k: Vec<f32> = band.data_k.iter().zip(&model_k).map(|(data, model)| data - model).collect();
     let spread_k: Vec<f32> =
         band.noise_k.iter().zip(&model_k).map(|(noise, model)| noise.hypot(USUAL.strength as f32 * model)).collect();
@@ -52,16 +54,16 @@ pub fn resolve_lines(settings: &Settings, survey: &Survey, findings: &mut Findin
 
 /// Refits the findings' molecules, and fills in the verdicts' estimates, ratios and upper limits.
 pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Executor) -> Result<()> {
-    let mut drafts: Vec<Draft> = findings.molecules.iter().cloned().map(Draft::from).collect();
+    let mut specs: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
     if settings.method == Method::Paper {
-        draft::tie_states(&mut drafts, &findings.entries, settings.shared);
+        spec::tie_states(&mut specs, &findings.entries, settings.shared);
     } else {
-        drafts.iter_mut().for_each(|draft| groups::trust_ratios(draft, &findings.entries));
+        specs.iter_mut().for_each(|spec| groups::trust_ratios(spec, &findings.entries));
     }
-    let mut bench = Bench::new(findings, executor);
-    let groups = bench.fit(findings, &mut drafts)?;
+    let mut measurer = Measurer::new(findings, executor);
+    let groups = measurer.fit(findings, &mut specs)?;
     // The method has decided whose each line is. Its opacity and shares are those of the last fit.
-    let fresh = bench.lines(settings, findings, &layers(&groups));
+    let fresh = measurer.lines(settings, findings, &layers(&groups));
     let carrier = |feature: &Feature| feature.carrier.as_ref().map(|carrier| carrier.entry);
     for feature in &mut findings.lines {
         let reach_mhz = 0.2 * feature.freq_mhz * findings.fwhm_kms / C_KMS;
@@ -72,13 +74,13 @@ pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Exec
             (feature.carrier, feature.others) = (same.carrier.clone(), same.others.clone());
         }
     }
-    census::fill_in(&bench.stage, &bench.whole(&layers(&groups)), &layers(&groups), findings);
-    bench.conclude(settings, findings, &groups)
+    census::fill_in(&measurer.forward, &measurer.whole(&layers(&groups)), &layers(&groups), findings);
+    measurer.conclude(settings, findings, &groups)
 }
 
 /// The data, and the means to fit it.
-struct Bench<'a> {
-    stage: Arc<Stage>,
+struct Measurer<'a> {
+    forward: Arc<ForwardModel>,
     /// Less the baseline.
     data_k: Vec<f32>,
     fwhm_kms: f64,
@@ -86,10 +88,10 @@ struct Bench<'a> {
     executor: &'a mut dyn Executor,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Measurer<'a> {
     fn new(findings: &Findings, executor: &'a mut dyn Executor) -> Self {
         Self {
-            stage: Arc::new(Stage::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms)),
+            forward: Arc::new(ForwardModel::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms)),
             data_k: findings
                 .band
                 .data_k
@@ -103,34 +105,33 @@ impl<'a> Bench<'a> {
         }
     }
 
-    /// Fits the drafts, and makes them the findings' model.
-    fn fit(&mut self, findings: &mut Findings, drafts: &mut [Draft]) -> Result<Vec<Group>> {
+    /// Fits the specs, and makes them the findings' model.
+    fn fit(&mut self, findings: &mut Findings, specs: &mut [MoleculeSpec]) -> Result<Vec<Group>> {
         self.executor.announce("measuring");
-        let mut groups = groups::of(drafts, findings);
+        let mut groups = groups::of(specs, findings);
         for pass in 1..=PASSES {
-            let mut rest = self.rest(&layers(&groups), true);
+            let mut fixed = self.fixed(&layers(&groups), true);
             for wave in 0..WAVES {
                 let mut members: Vec<&mut Group> = groups.iter_mut().skip(wave).step_by(WAVES).collect();
                 let job = |group: &&mut Group| {
                     let scatter = group.fitted.as_ref().map_or(self.scatter, |fitted| fitted.scatter);
-                    let (recipe, layers) = (group.recipe.clone(), group.layers.clone());
-                    Job::Fit { fit: Fit { recipe, layers, scatter, usual: self.scatter }, is_last: pass == PASSES }
+                    let (parameters, layers) = (group.parameters.clone(), group.layers.clone());
+                    FitTask { fit: Fit { parameters, layers, scatter, usual: self.scatter }, is_last: pass == PASSES }
                 };
                 let jobs = members.iter().map(job).collect();
                 let (mut old, mut new) = (Vec::new(), Vec::new());
-                for (group, outcome) in members.iter_mut().zip(self.run_all(&rest, jobs)?) {
-                    let measure::Outcome::Fit(fitted) = outcome else { unreachable!("a fit gives a fit") };
+                for (group, fitted) in members.iter_mut().zip(self.run_all(&fixed, jobs)?) {
                     old.extend(group.move_to(&fitted.x));
                     new.extend(&group.layers);
                     group.fitted = Some(fitted);
                 }
-                rest.exchange(&self.stage, &old, &new);
+                fixed.exchange(&self.forward, &old, &new);
             }
             self.scatter = pooled_scatter(&groups);
         }
-        groups.iter().for_each(|group| group.update(drafts));
-        findings.molecules = drafts.iter().map(|draft| draft.molecule.clone()).collect();
-        findings.model_k = self.stage.spectrum(layers(&groups));
+        groups.iter().for_each(|group| group.update(specs));
+        findings.molecules = specs.iter().map(|spec| spec.molecule.clone()).collect();
+        findings.model_k = self.forward.spectrum(layers(&groups));
         Ok(groups)
     }
 
@@ -145,49 +146,49 @@ impl<'a> Bench<'a> {
                 "{INTERVALS} a scatter from the model of {strength:.0} % in a line's strength and {shape:.0} % in its shape, estimated from the residual."
             ));
         }
-        let rest = self.rest(&layers(groups), false);
-        limits::fill_in(self, &rest, settings, findings)
+        let fixed = self.fixed(&layers(groups), false);
+        limits::fill_in(self, &fixed, settings, findings)
     }
 
     /// A model on the data and its noise as they are.
-    fn whole(&self, layers: &[Layer]) -> Rest {
-        let mut rest = Rest::new(self.data_k.clone(), self.stage.band.noise_k.clone());
-        rest.exchange(&self.stage, &[], layers);
-        rest
+    fn whole(&self, layers: &[Layer]) -> FixedModel {
+        let mut fixed = FixedModel::new(self.data_k.clone(), self.forward.band.noise_k.clone());
+        fixed.exchange(&self.forward, &[], layers);
+        fixed
     }
 
     fn lines(&self, settings: &Settings, findings: &Findings, layers: &[Layer]) -> Vec<Feature> {
         let lines = Lines {
-            stage: &self.stage,
+            forward: &self.forward,
             entries: &findings.entries,
-            rest: &self.whole(layers),
+            fixed: &self.whole(layers),
             fwhm_kms: self.fwhm_kms,
         };
         lines.table(layers, settings.method == Method::Joint)
     }
 
-    fn gain(&self, rest: &Rest, layers: &[Layer]) -> f64 {
-        Objective { stage: &self.stage, rest, likelihood: Likelihood::LOPSIDED, shift: 0 }.gain(layers)
+    fn gain(&self, fixed: &FixedModel, layers: &[Layer]) -> f64 {
+        Objective { forward: &self.forward, fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 }.gain(layers)
     }
 
     /// A model on the data, with the noise and the mask that its residual calls for.
-    fn rest(&self, layers: &[Layer], mask_emission: bool) -> Rest {
-        let mut rest = self.whole(layers);
+    fn fixed(&self, layers: &[Layer], mask_emission: bool) -> FixedModel {
+        let mut fixed = self.whole(layers);
         // A molecule that fits worse than the others must not lose its own lines to the mask.
         let scatter =
             Scatter { strength: self.scatter.strength.max(USUAL.strength), shape: self.scatter.shape.max(USUAL.shape) };
-        let residual = Residual::new(&self.stage.band, &self.data_k, rest.model_k(), self.fwhm_kms, scatter);
+        let residual = Residual::new(&self.forward.band, &self.data_k, fixed.model_k(), self.fwhm_kms, scatter);
         let mut data_k = residual.masked(&self.data_k, mask_emission);
         // Masking a trough that fits badly would let the emission behind it fill it in.
-        for (at, _) in rest.behind(0).transmission.iter().enumerate().filter(|(_, share)| **share < TROUGH) {
+        for (at, _) in fixed.behind(0).transmission.iter().enumerate().filter(|(_, share)| **share < TROUGH) {
             data_k[at] = self.data_k[at];
         }
         if mask_emission {
-            self.level(&mut data_k, rest.model_k(), &residual.noise_k);
+            self.level(&mut data_k, fixed.model_k(), &residual.noise_k);
         }
-        rest.data_k = Arc::new(data_k);
-        rest.noise_k = Arc::new(residual.noise_k);
-        rest
+        fixed.data_k = Arc::new(data_k);
+        fixed.noise_k = Arc::new(residual.noise_k);
+        fixed
     }
 
     /// Takes out the mean of the unknown lines that are too weak to mask, which would make every line read high.
@@ -196,17 +197,16 @@ impl<'a> Bench<'a> {
         // So wide that nothing is clipped, and the baseline is a weighted mean.
         let spread = |(noise, model): (&f32, &f32)| 10.0 * (noise + 2.0 * USUAL.strength as f32 * model.abs());
         let spread_k: Vec<f32> = noise_k.iter().zip(model_k).map(spread).collect();
-        let level_k = noise::baseline(&self.stage.band, self.fwhm_kms, &residual_k, &spread_k);
+        let level_k = noise::baseline(&self.forward.band, self.fwhm_kms, &residual_k, &spread_k);
         data_k.iter_mut().zip(level_k).for_each(|(data, level)| *data -= level);
     }
 
-    fn run_all(&mut self, rest: &Rest, jobs: Vec<Job>) -> Result<Vec<measure::Outcome>> {
-        let scene = Scene { stage: self.stage.clone(), background: Arc::new(Background::Model(rest.clone())) };
-        let outcomes = self.executor.run_all(&scene, jobs.into_iter().map(Task::Measure).collect())?;
-        Ok(outcomes
-            .into_iter()
-            .filter_map(|outcome| if let Outcome::Measure(outcome) = outcome { Some(outcome) } else { None })
-            .collect())
+    fn run_all<T: Task<Background = FixedModel>>(
+        &mut self,
+        whole: &FixedModel,
+        tasks: Vec<T>,
+    ) -> Result<Vec<T::Output>> {
+        self.executor.run_all(&Scene::new(&self.forward, whole.clone()), tasks)
     }
 }
 

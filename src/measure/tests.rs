@@ -2,12 +2,12 @@
 
 use super::limits::{Assumed, noise_column_cm2};
 use crate::catalog::{Catalog, Entry};
-use crate::fit::{Objective, Serial};
+use crate::executor::Serial;
+use crate::forward::ForwardModel;
 use crate::identify::findings::{Findings, Flag, Status, Verdict};
-use crate::loss::{Likelihood, Rest};
-use crate::model::{Component, Layer, Member, Molecule, Stage};
-use crate::optimize::{Descent, stream};
+use crate::inference::{Descent, FixedModel, Likelihood, Objective, stream};
 use crate::settings::{Selection, Settings};
+use crate::source::{Component, Layer, Member, Molecule};
 use crate::survey::band::Band;
 use crate::survey::{Beam, Survey, Window};
 use rand::RngExt;
@@ -124,18 +124,18 @@ fn inject(findings: &mut Findings, component: Component, random: &mut Pcg64) {
     let mut entry: Entry = findings.entries[0].clone();
     let scatter = log_uniform(random, SCATTER);
     entry.lines.iter_mut().for_each(|line| line.einstein_a *= (scatter * (normal(random) - 0.5 * scatter)).exp());
-    let stage = Stage::new(findings.band.clone(), &[entry], findings.v_lsr_kms);
+    let forward = ForwardModel::new(findings.band.clone(), &[entry], findings.v_lsr_kms);
     findings
         .band
         .data_k
         .iter_mut()
-        .zip(stage.spectrum([Layer { entry: 0, component }]))
+        .zip(forward.spectrum([Layer { entry: 0, component }]))
         .for_each(|(data, k)| *data += k);
 }
 
 fn noise_column(findings: &Findings, component: &Component) -> f64 {
-    let stage = Stage::new(findings.band.clone(), &[], findings.v_lsr_kms);
-    noise_column_cm2(&stage, &findings.entries[0], component).unwrap()
+    let forward = ForwardModel::new(findings.band.clone(), &[], findings.v_lsr_kms);
+    noise_column_cm2(&forward, &findings.entries[0], component).unwrap()
 }
 
 fn measure(findings: &mut Findings) {
@@ -157,17 +157,17 @@ fn interval_trial(field: &Field, number: usize) -> [(f64, bool); 2] {
     };
     truth.column_cm2 = noise_column(&findings, &truth) * log_uniform(random, [5.0, 100.0]);
     inject(&mut findings, truth, random);
-    // The start is as a detection leaves it: a lopsided fit, from a guess that knows only how bright the best line is.
+    // The start is as a detection leaves it: a asymmetric fit, from a guess that knows only how bright the best line is.
     let sigmas = truth.column_cm2 / noise_column(&findings, &truth);
     let mut guess = Component::from_values([beam_arcsec, 100.0, 1.0, findings.fwhm_kms, 0.0], false);
     guess.column_cm2 = sigmas * noise_column(&findings, &guess);
     let guess = Molecule { members: vec![Member { entry: 0, ratio: 1.0 }], components: vec![guess] };
-    let recipe = super::groups::of(&[guess.into()], &findings).remove(0).recipe;
-    let stage = Stage::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms);
-    let rest = Rest::new(findings.band.data_k.clone(), findings.band.noise_k.clone());
-    let objective = Objective { stage: &stage, rest: &rest, likelihood: Likelihood::LOPSIDED, shift: 0 };
+    let parameters = super::groups::of(&[guess.into()], &findings).remove(0).parameters;
+    let forward = ForwardModel::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms);
+    let fixed = FixedModel::new(findings.band.data_k.clone(), findings.band.noise_k.clone());
+    let objective = Objective { forward: &forward, fixed: &fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 };
     let descent = Descent { most_steps: 30, tolerance: 0.05, relative: 0.0 };
-    findings.molecules = recipe.molecules(&objective.descend(&recipe, recipe.start(), descent).0);
+    findings.molecules = parameters.molecules(&objective.descend(&parameters, parameters.start(), descent).0);
     let beam_column_cm2 = truth.beam_column_cm2(beam_arcsec);
     measure(&mut findings);
     let estimate = &findings.verdicts[0].components[0];
@@ -241,7 +241,7 @@ fn flags_and_ratios_say_what_the_lines_fix() {
         let thick = Molecule { members: members(&[(1, 1.0), (0, ratio)]), components: gas(3.0, 150.0, 1e17) };
         vec![thick, Molecule { members: members(&[(2, 1.0)]), components: gas(30.0, 50.0, 1e13) }]
     };
-    findings.band.data_k = Stage::new(findings.band.clone(), &findings.entries, 0.0)
+    findings.band.data_k = ForwardModel::new(findings.band.clone(), &findings.entries, 0.0)
         .spectrum(model(0.02).iter().flat_map(Molecule::layers));
     findings.molecules = model(0.026);
     findings.verdicts = (0..3).map(|entry| Verdict { entry, status: Status::Accepted, ..Verdict::default() }).collect();

@@ -1,11 +1,12 @@
 //! The case for or against one entry: its strongest predicted lines, and its population diagram.
 
 use crate::catalog::{Entry, Line};
+use crate::forward::{ForwardModel, Workspace, line_opacity};
 use crate::identify::findings::{Findings, Status, Verdict};
-use crate::loss::Rest;
+use crate::inference::FixedModel;
 use crate::measure::census::{Showing, Witness, witnesses};
-use crate::model::{Canvas, Component, Layer, Stage, line_opacity};
-use crate::physics::shifted_mhz;
+use crate::physics::{combined_kms, shifted_mhz};
+use crate::source::{Component, Layer};
 use crate::survey::band::{BLOCK, Segment};
 use crate::survey::smooth::Triangle;
 use serde::Serialize;
@@ -82,20 +83,20 @@ pub struct Dossier<'a> {
 /// Makes the dossiers of one run.
 pub struct Dossiers<'a> {
     findings: &'a Findings,
-    stage: Stage,
+    forward: ForwardModel,
     layers: Vec<Layer>,
-    whole: Rest,
+    whole: FixedModel,
 }
 
 impl<'a> Dossiers<'a> {
     pub fn new(findings: &'a Findings) -> Self {
         let Findings { band, baseline_k, .. } = findings;
-        let stage = Stage::new(band.clone(), &findings.entries, findings.v_lsr_kms);
+        let forward = ForwardModel::new(band.clone(), &findings.entries, findings.v_lsr_kms);
         let layers: Vec<Layer> = findings.molecules.iter().flat_map(|molecule| molecule.layers()).collect();
         let data_k = band.data_k.iter().zip(baseline_k).map(|(data_k, baseline_k)| data_k - baseline_k).collect();
-        let mut whole = Rest::new(data_k, band.noise_k.clone());
-        whole.exchange(&stage, &[], &layers);
-        Self { findings, stage, layers, whole }
+        let mut whole = FixedModel::new(data_k, band.noise_k.clone());
+        whole.exchange(&forward, &[], &layers);
+        Self { findings, forward, layers, whole }
     }
 
     /// None for an entry that has neither a fit nor a limit.
@@ -106,17 +107,17 @@ impl<'a> Dossiers<'a> {
         let rank = |Layer { component: gas, .. }: &Layer| (gas.foreground, -gas.beam_column_cm2(beam_arcsec));
         layers.sort_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
         let entry = &self.findings.entries[verdict.entry];
-        let rest = self.whole.without(&self.stage, if basis == Basis::Model { &layers } else { &[] });
+        let fixed = self.whole.without(&self.forward, if basis == Basis::Model { &layers } else { &[] });
         let mut own_k = vec![0.0; self.findings.band.channels()];
-        Canvas::with(&self.stage, |canvas| {
-            canvas.paint(&self.stage, rest.behind(0), &layers);
-            for channels in canvas.blocks().iter().map(|block| block * BLOCK..(block + 1) * BLOCK) {
-                own_k[channels.clone()].copy_from_slice(&canvas.values_k()[channels]);
+        Workspace::with(&self.forward, |workspace| {
+            workspace.evaluate(&self.forward, fixed.behind(0), &layers);
+            for channels in workspace.blocks().iter().map(|block| block * BLOCK..(block + 1) * BLOCK) {
+                own_k[channels.clone()].copy_from_slice(&workspace.values_k()[channels]);
             }
         });
         let seen = match basis {
             Basis::Limit => Vec::new(),
-            Basis::Model | Basis::Trial => witnesses(&self.stage, &rest, entry, &layers, self.findings.fwhm_kms),
+            Basis::Model | Basis::Trial => witnesses(&self.forward, &fixed, entry, &layers, self.findings.fwhm_kms),
         };
         let predict = |line: usize, showing| self.predict(entry, &entry.lines[line], &layers, showing);
         let mut shown = gallery(seen.iter().filter_map(|witness| predict(witness.line, Some(witness.showing))));
@@ -126,7 +127,7 @@ impl<'a> Dossiers<'a> {
             let count = shown.iter().filter(|line| line.showing.is_some()).count();
             shown.truncate(count.max(GALLERY_COLUMNS));
         }
-        let diagram = self.diagram(entry, &layers, &rest, &seen);
+        let diagram = self.diagram(entry, &layers, &fixed, &seen);
         Some(Dossier { entry, basis, own_k, gallery: shown, diagram })
     }
 
@@ -148,7 +149,7 @@ impl<'a> Dossiers<'a> {
     fn by_height(&self, entry: &Entry, gas: &Component, own_k: &[f32]) -> impl Iterator<Item = usize> {
         let band = &self.findings.band;
         let weigh = |(index, line): (usize, &Line)| {
-            let at = (self.stage.channel_of(line.rest_mhz, gas.offset_kms)? + 0.499) as usize;
+            let at = (self.forward.channel_of(line.rest_mhz, gas.offset_kms)? + 0.499) as usize;
             let is_drawn = own_k[at] != 0.0 && band.data_k[at].is_finite();
             is_drawn.then(|| (own_k[at].abs() / band.noise_k[at], line_opacity(entry, line, gas), index))
         };
@@ -167,21 +168,21 @@ impl<'a> Dossiers<'a> {
         showing: Option<Showing>,
     ) -> Option<Prediction<'a>> {
         let (main, v_lsr_kms) = (layers[0].component, self.findings.v_lsr_kms);
-        let freq_mhz = |offset_kms: f64| shifted_mhz(line.rest_mhz, v_lsr_kms + offset_kms);
+        let freq_mhz = |offset_kms: f64| shifted_mhz(line.rest_mhz, combined_kms(v_lsr_kms, offset_kms));
         let segment = self.findings.band.segment_at(freq_mhz(main.offset_kms))?;
         let margin_kms = (5.0 * main.fwhm_kms).max(10.0 * segment.step_kms());
         let edge = |side: f64| {
             let reaches = layers.iter().map(|Layer { component: gas, .. }| side * gas.offset_kms + 1.5 * gas.fwhm_kms);
             freq_mhz(side * reaches.fold(side * main.offset_kms + margin_kms, f64::max))
         };
-        let (view, velocity_kms) = (span(segment, edge(1.0), edge(-1.0)), v_lsr_kms + main.offset_kms);
+        let (view, velocity_kms) = (span(segment, edge(1.0), edge(-1.0)), combined_kms(v_lsr_kms, main.offset_kms));
         Some(Prediction { line, segment, view, velocity_kms, opacity: line_opacity(entry, line, &main), showing })
     }
 
     /// Each unblended line moves its level off the model by the ratio of its observed to its predicted brightness.
     ///
     /// So the model itself corrects for opacity, the background, the beam, and neighbouring lines.
-    fn diagram(&self, entry: &Entry, layers: &[Layer], rest: &Rest, seen: &[Witness]) -> Diagram {
+    fn diagram(&self, entry: &Entry, layers: &[Layer], fixed: &FixedModel, seen: &[Witness]) -> Diagram {
         let (band, main) = (&self.findings.band, layers[0].component);
         let beam_arcsec = band.beam_arcsec();
         let model = |e_up_k: f64| {
@@ -194,7 +195,7 @@ impl<'a> Dossiers<'a> {
         let level = |witness: &Witness| {
             let (line, segment) = (&entry.lines[witness.line], band.segment_at(witness.freq_mhz)?);
             let at = span(segment, witness.freq_mhz, witness.freq_mhz).start;
-            let others_k = Triangle::new(segment, self.findings.fwhm_kms, at).mean(|at| rest.model_k()[at]);
+            let others_k = Triangle::new(segment, self.findings.fwhm_kms, at).mean(|at| fixed.model_k()[at]);
             let [ratio, noise] = [(witness.observed_k - others_k) / witness.predicted_k, witness.sigmas.recip()];
             let log_column = |ratio: f32| model(line.e_up_k()) + f64::from(ratio).log10();
             let is_seen = ratio > 2.0 * noise;

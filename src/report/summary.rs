@@ -1,6 +1,7 @@
 //! The short table that ends a run.
 
 use crate::identify::findings::{Estimate, Flag, Status, Verdict};
+use crate::physics::combined_kms;
 use crate::store::Results;
 
 /// More rows than this would scroll the totals off a terminal.
@@ -32,7 +33,7 @@ pub fn summary(results: &Results) -> String {
             let size = if gas.foreground { "-".into() } else { format!("{:.2}", gas.size_arcsec) };
             row +=
                 &format!("  {:5.0}{}  {:7.1e}{}", gas.t_ex_k, mark(loose), gas.column_cm2, mark(loose || degenerate));
-            let v_lsr_kms = findings.v_lsr_kms + gas.offset_kms;
+            let v_lsr_kms = combined_kms(findings.v_lsr_kms, gas.offset_kms);
             row += &format!("  {size:>7}{}  {:11.2}  {v_lsr_kms:12.2}", mark(degenerate), gas.fwhm_kms);
             has_doubts |= loose || degenerate;
         }

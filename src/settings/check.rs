@@ -8,6 +8,8 @@ use std::path::Path;
 const SIZE_ARCSEC: RangeInclusive<f64> = 1e-4..=1e6;
 const FREQ_MHZ: RangeInclusive<f64> = 1.0..=1e8;
 const FWHM_KMS: RangeInclusive<f64> = 1e-3..=5e3;
+/// Up to a redshift of 30.
+pub const V_LSR_KMS: RangeInclusive<f64> = -1e4..=2.902e5;
 
 impl Settings {
     pub fn check(&self) -> Result<()> {
@@ -23,7 +25,9 @@ impl Settings {
             self.species != Selection::Listed(Vec::new()),
             "species is empty: list some, or leave it out to search the whole catalogue"
         );
-        within("v_lsr_kms", self.v_lsr_kms, -1e4..=2.9e5)?;
+        within("v_lsr_kms", self.v_lsr_kms, V_LSR_KMS)?;
+        redshift(self.redshift_range.as_slice().as_flattened())?;
+        self.priors.iter().try_for_each(|path| exists("priors", path))?;
         within("fwhm_kms", self.fwhm_kms, FWHM_KMS)?;
         within("bin", self.bin.map(|bin| bin as f64), 1.0..=1e5)?;
         within("ignore_mhz", self.ignore_mhz.iter().copied(), FREQ_MHZ)?;
@@ -111,6 +115,11 @@ impl Spectrum {
         );
         self.continuum_file.iter().try_for_each(|path| exists("continuum_file", path))
     }
+}
+
+pub(super) fn redshift(values: &[f64]) -> Result<()> {
+    ensure!(values.len() <= 2 && values.is_sorted(), "redshift = {values:?}: give one, or the lowest and the highest");
+    within("redshift", values.iter().copied(), -0.03..=30.0)
 }
 
 fn exists(key: &str, path: &Path) -> Result<()> {

@@ -18,6 +18,10 @@ struct File {
     #[serde(deserialize_with = "some_one_or_many")]
     species: Option<Vec<String>>,
     v_lsr_kms: Option<f64>,
+    #[serde(deserialize_with = "one_or_many")]
+    redshift: Vec<f64>,
+    source: Option<String>,
+    priors: Option<PathBuf>,
     fwhm_kms: Option<f64>,
     method: Option<String>,
     loss: Option<String>,
@@ -61,11 +65,15 @@ impl Settings {
             continuum_file: spectrum.continuum_file.map(locate),
             ..spectrum
         });
-        Ok(Self {
+        ensure!(file.v_lsr_kms.is_none() || file.redshift.is_empty(), "give v_lsr_kms or redshift, not both");
+        let mut settings = Self {
             spectra: spectra.collect(),
             catalog: file.catalog.into_iter().map(locate).collect(),
             species: file.species.map_or(Selection::All, |names| Selection::parse(&names)),
             v_lsr_kms: file.v_lsr_kms,
+            redshift_range: None,
+            source: file.source,
+            priors: file.priors.map(locate),
             fwhm_kms: file.fwhm_kms,
             method: choice::<Method>("method", file.method)?,
             loss: choice::<Loss>("loss", file.loss)?,
@@ -79,7 +87,9 @@ impl Settings {
             components: file.components,
             kinship: file.kinship,
             mask: file.mask.map(locate),
-        })
+        };
+        settings.set_redshift(&file.redshift)?;
+        Ok(settings)
     }
 }
 

@@ -5,6 +5,7 @@ mod file;
 mod spectrum;
 mod units;
 
+pub use check::V_LSR_KMS;
 pub(crate) use file::one_or_many;
 pub use spectrum::{Doppler, Spectrum};
 pub use units::{AxisUnit, FluxUnit};
@@ -19,7 +20,14 @@ pub struct Settings {
     /// Later files lie on top of earlier ones. Empty: the catalogue in the user's cache.
     pub catalog: Vec<PathBuf>,
     pub species: Selection,
+    /// In the radio definition, also for a source whose redshift was given.
     pub v_lsr_kms: Option<f64>,
+    /// The redshifts between which a source of unknown velocity is sought.
+    pub redshift_range: Option<[f64; 2]>,
+    /// The kind of source, as the priors name it. Without it, the run weighs all kinds.
+    pub source: Option<String>,
+    /// A file of priors that lie on top of the program's own.
+    pub priors: Option<PathBuf>,
     /// The source's typical line width.
     pub fwhm_kms: Option<f64>,
     pub method: Method,
@@ -48,6 +56,9 @@ impl Default for Settings {
             catalog: Vec::new(),
             species: Selection::default(),
             v_lsr_kms: None,
+            redshift_range: None,
+            source: None,
+            priors: None,
             fwhm_kms: None,
             method: Method::default(),
             loss: Loss::default(),
@@ -62,6 +73,19 @@ impl Default for Settings {
             kinship: BTreeMap::new(),
             mask: None,
         }
+    }
+}
+
+impl Settings {
+    /// Takes one redshift as the source's velocity, and two as the range in which to seek it.
+    pub fn set_redshift(&mut self, redshift: &[f64]) -> anyhow::Result<()> {
+        check::redshift(redshift)?;
+        match *redshift {
+            [z] => (self.v_lsr_kms, self.redshift_range) = (Some(crate::physics::radio_kms(z)), None),
+            [low, high] => (self.v_lsr_kms, self.redshift_range) = (None, Some([low, high])),
+            _ => {}
+        }
+        Ok(())
     }
 }
 

@@ -5,10 +5,10 @@
 use super::group::{put_attribute, put_text_attribute, text_attribute};
 use super::model_file::model_toml;
 use super::{FORMAT_VERSION, SCRATCH_PREFIX, settings_json, without_locks};
-use crate::fit::tile::Pixel;
+use crate::cube::fields::{self, FLAGS, Field};
+use crate::cube::tile::Pixel;
+use crate::cube::{Mapper, Painter};
 use crate::identify::findings::Findings;
-use crate::map::fields::{self, FLAGS, Field};
-use crate::map::{Mapper, Painter};
 use crate::settings::Settings;
 use crate::survey::cube::{Cubes, Patch};
 use crate::survey::fits::{Fits, Header, PIECE, pieces};
@@ -134,12 +134,12 @@ impl Writer {
         }
         for (index, (painter, [model, residual])) in self.cubes.iter_mut().enumerate() {
             let mut data = cubes.files[index].read_raw(patch)?;
-            let paint = |(pixel, data): (&Option<Pixel>, &mut Vec<f32>)| {
+            let evaluate = |(pixel, data): (&Option<Pixel>, &mut Vec<f32>)| {
                 let drawn = pixel.as_ref().map_or_else(|| vec![f32::NAN; data.len()], |at| painter.spectrum(cubes, at));
                 data.iter_mut().zip(&drawn).for_each(|(data, drawn)| *data -= drawn);
                 drawn
             };
-            let drawn: Vec<Vec<f32>> = pixels.iter().zip(&mut data).map(paint).collect();
+            let drawn: Vec<Vec<f32>> = pixels.iter().zip(&mut data).map(evaluate).collect();
             for (twin, spectra) in [(model, drawn), (residual, data)] {
                 cubes.files[index].image.write_twin(twin, x.clone(), y.clone(), &spectra)?;
             }

@@ -3,7 +3,7 @@
 use super::columns::Table;
 use crate::identify::findings::{Carrier, Estimate, Findings, Flag, Status, Verdict};
 
-/// Each parameter's name and unit suffix, in the order of [`crate::model::Component::values`].
+/// Each parameter's name and unit suffix, in the order of [`crate::forward::Component::values`].
 pub(super) const PARAMETERS: [(&str, &str); 5] =
     [("size", "arcsec"), ("t_ex", "k"), ("column", "cm2"), ("fwhm", "kms"), ("offset", "kms")];
 

@@ -1,7 +1,7 @@
 use super::*;
 use crate::catalog::{Entry, Line, Partition};
 use crate::identify::findings::{Carrier, Estimate, Feature, Flag, LineCounts, Ratio, Status, Verdict};
-use crate::model::{Component, Member, Molecule};
+use crate::source::{Component, Member, Molecule};
 use crate::survey::band::Band;
 use crate::survey::{Beam, Window};
 use std::collections::HashMap;

@@ -113,8 +113,8 @@ fn what_is_read_of_a_damaged_model_is_finite() {
         };
         assert_eq!(read(sample).unwrap().accepted.len(), 1);
         mutate(sample.as_bytes(), |bytes| {
-            let drafts = read(&String::from_utf8_lossy(bytes)).unwrap_or_default().accepted;
-            let mut layers = drafts.iter().flat_map(|draft| draft.molecule.layers());
+            let specs = read(&String::from_utf8_lossy(bytes)).unwrap_or_default().accepted;
+            let mut layers = specs.iter().flat_map(|spec| spec.molecule.layers());
             assert!(layers.all(|layer| layer.component.values().iter().all(|value| value.is_finite())));
         });
     }

@@ -60,9 +60,17 @@ fn the_papers_method_finds_most_of_a_real_hot_corino() {
     let rows = accepted(&sandbox);
     let found: BTreeSet<&str> = rows.iter().filter_map(|row| row["species"].split(';').next()).collect();
     assert!(found.is_superset(&["CH3OH", "CH3OCHO", "CH3CHO", "C2H5OH"].into()));
-    let expected: HashMap<String, Vec<String>> =
+    let expected: toml::Table =
         toml::from_str(&std::fs::read_to_string(folder.join("expected.toml")).unwrap()).unwrap();
-    assert!(expected["present"].iter().filter(|formula| found.contains(formula.as_str())).count() >= 20);
+    assert!(
+        expected["present"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|formula| found.contains(formula.as_str().unwrap()))
+            .count()
+            >= 20
+    );
 }
 
 /// Towards the eastern core, OCS has one bright line, with a wing that its isotopologue lacks.

@@ -3,9 +3,10 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use spectuner_mpi::catalog::{Catalog, Entry};
-use spectuner_mpi::model::{Component, Member, Molecule, Stage};
-use spectuner_mpi::optimize::stream;
+use spectuner_mpi::forward::ForwardModel;
+use spectuner_mpi::inference::stream;
 use spectuner_mpi::settings::Selection;
+use spectuner_mpi::source::{Component, Member, Molecule};
 use spectuner_mpi::survey::band::Band;
 use spectuner_mpi::survey::fits::{Fits, Header};
 use spectuner_mpi::survey::{Beam, Survey, Window};
@@ -17,7 +18,7 @@ pub const V_LSR_KMS: f64 = 5.0;
 
 pub struct Sky {
     pub side: usize,
-    pub stage: Stage,
+    pub forward: ForwardModel,
     entries: Vec<Entry>,
     /// Each formula, and its column at its peak.
     species: Vec<(&'static str, f64)>,
@@ -42,7 +43,7 @@ impl Sky {
         let mut band = Band::new(&Survey { windows: vec![window], notes: Vec::new() }, |_| 1);
         // So that lines far under the noise are drawn too.
         band.noise_k.fill(0.1 * NOISE_K);
-        Self { side, stage: Stage::new(band, &entries, V_LSR_KMS), entries, species: species.into(), fall_dex }
+        Self { side, forward: ForwardModel::new(band, &entries, V_LSR_KMS), entries, species: species.into(), fall_dex }
     }
 
     /// Every parameter has a gradient, and each molecule has its own peak and its own gradients.
@@ -69,14 +70,14 @@ impl Sky {
 
     pub fn spectrum_k(&self, x: usize, y: usize) -> Vec<f32> {
         let mut random = stream(1, &format!("{x} {y}"));
-        let model_k = self.stage.spectrum(self.truth(x, y).iter().flat_map(Molecule::layers));
-        let channels = &model_k[self.stage.band.segments[0].channels()];
+        let model_k = self.forward.spectrum(self.truth(x, y).iter().flat_map(Molecule::layers));
+        let channels = &model_k[self.forward.band.segments[0].channels()];
         channels.iter().map(|k| k + NOISE_K * random.sample::<f32, _>(StandardNormal)).collect()
     }
 
     /// Writes a cube in K. `cards` lie on top of its own, and `spoil` may change each spectrum.
     pub fn write(&self, path: &Path, cards: &[&str], spoil: impl Fn([usize; 2], &mut [f32])) {
-        let (segment, side) = (&self.stage.band.segments[0], self.side);
+        let (segment, side) = (&self.forward.band.segments[0], self.side);
         let mut header = sky_header(cards);
         header.push_text("CTYPE3", "FREQ");
         for (key, value) in [("CRVAL3", segment.first_mhz * 1e6), ("CDELT3", 5e5), ("CRPIX3", 1.0)] {

@@ -3,24 +3,41 @@
 //! Work is done in waves. All of a wave's tasks see the same frozen model, and their proposals are then committed in
 //! an order that the data fixes, each only if it still pays.
 
+mod clouds;
+mod evidence;
+mod family;
+mod priors;
+mod revise;
 mod revisit;
-mod roster;
+mod scan;
+mod search;
 mod seek;
 mod solver;
 mod state;
+mod tasks;
 mod verdicts;
+
+pub use clouds::Absorber;
+pub use evidence::{LineCounts, OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
+pub use tasks::{DecoyTask, ReviseTask, SearchTask};
 
 use super::conditions::Conditions;
 use super::findings::Findings;
 use crate::catalog::{Entry, recombination};
-use crate::fit::Executor;
-use crate::model::{Molecule, Stage};
+use crate::executor::Executor;
+use crate::forward::ForwardModel;
 use crate::settings::Settings;
+use crate::source::Molecule;
 use crate::survey::Survey;
 use anyhow::Result;
-use roster::Roster;
+use evidence::Evidence;
+use family::{Family, Gas};
+use priors::SpeciesPriors;
+use revise::Revision;
+use search::Search;
 use solver::Solver;
 use state::State;
+use tasks::{Context, Outcome, Tie, Wave};
 
 pub fn run(
     settings: &Settings,
@@ -37,11 +54,11 @@ pub fn run(
     let (series, expected): (Vec<Entry>, Vec<_>) =
         recombination::series(&super::rest_ranges_mhz(settings, survey)).into_iter().unzip();
     entries.extend(series);
-    let stage = Stage::new(band, &entries, conditions.v_lsr_kms);
-    let roster = Roster::new(settings, &stage, &entries, &expected);
-    let state = State::new(settings, &mut conditions, stage, &roster, first_series);
+    let forward = ForwardModel::new(band, &entries, conditions.v_lsr_kms);
+    let priors = SpeciesPriors::new(settings, &forward, &entries, &expected);
+    let state = State::new(settings, &mut conditions, forward, &priors, first_series);
 
-    let mut solver = Solver::new(settings, &entries, roster, state, conditions.trust);
+    let mut solver = Solver::new(settings, &entries, priors, state, conditions.trust);
     solver.start_from(known);
     solver.solve(executor)?;
     let mut findings = solver.conclude(executor)?;

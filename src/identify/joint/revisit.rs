@@ -1,10 +1,10 @@
 //! Waves that revisit the families in the model: their components, their parameters and their evidence.
 
 use super::solver::Solver;
+use super::{Evidence, Family, Outcome, ReviseTask, Revision};
 use crate::cores;
-use crate::fit::Executor;
-use crate::fit::joint::{Evidence, Family, Job, Outcome, Revision};
-use crate::model::Member;
+use crate::executor::Executor;
+use crate::source::Member;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -41,7 +41,7 @@ impl Solver<'_> {
             for member in
                 members.iter().skip(1).filter(|member| self.records[member.entry].evidence.gain > GROWING_GAIN)
             {
-                self.roster.learn_ratio(member.entry, member.ratio * self.roster.expectations[members[0].entry].ratio);
+                self.priors.learn_ratio(member.entry, member.ratio * self.priors.expectations[members[0].entry].ratio);
             }
         }
     }
@@ -56,7 +56,7 @@ impl Solver<'_> {
                 (family.emission.components.len(), self.gain_of(family), family.layers()[0].entry);
             let most = if self.entries[first].is_molecule() { MOST_COMPONENTS } else { 1 };
             let is_stale = self.grown_at.get(&index).is_none_or(|then| (gain - then).abs() > 0.15 * then);
-            let least = match self.roster.roles[first].components {
+            let least = match self.priors.roles[first].components {
                 Some(wanted) if grow && count < wanted => f64::NEG_INFINITY,
                 None if grow && count < most && gain > GROWING_GAIN && is_stale => GROWING_SHARE * gain,
                 None if !grow && count > 1 => -GROWING_SHARE * gain / 2.0,
@@ -65,11 +65,11 @@ impl Solver<'_> {
             let revisions = if grow { Revision::GROWTH.to_vec() } else { (0..count).map(Revision::Prune).collect() };
             trials.extend(revisions.into_iter().map(|revision| (index, revision, least)));
         }
-        let job = |&(index, revision, _): &(usize, Revision, f64)| Job::Revise {
+        let job = |&(index, revision, _): &(usize, Revision, f64)| ReviseTask {
             family: self.state.families[index].clone(),
             revision,
         };
-        let outcomes = self.state.wave(executor, trials.iter().map(job).collect())?;
+        let outcomes = self.state.run_wave(executor, trials.iter().map(job).collect())?;
         let mut trials: Vec<_> = trials.into_iter().zip(outcomes).collect();
         for ((.., least), outcome) in trials.iter_mut().filter(|_| grow) {
             if let [main, second] = &outcome.family.emission.components[..] {
@@ -103,9 +103,9 @@ impl Solver<'_> {
         let present: Vec<usize> =
             (0..self.state.families.len()).filter(|&i| self.state.families[i] != Family::default()).collect();
         let job =
-            |&index: &usize| Job::Revise { family: self.state.families[index].clone(), revision: Revision::Settle };
+            |&index: &usize| ReviseTask { family: self.state.families[index].clone(), revision: Revision::Settle };
         let mut refits: Vec<_> =
-            present.iter().copied().zip(self.state.wave(executor, present.iter().map(job).collect())?).collect();
+            present.iter().copied().zip(self.state.run_wave(executor, present.iter().map(job).collect())?).collect();
         refits.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
         let proposals = cores::map(&refits, |(index, outcome)| {
             (outcome.improvement > NOTABLE_GAIN).then(|| self.state.propose(*index, outcome.family.clone()))
@@ -122,9 +122,9 @@ impl Solver<'_> {
             }
             for evidence in evidence {
                 let entry = evidence.entry;
-                let has_kin = sure.iter().any(|&kin| self.roster.vouches_for(kin, entry));
+                let has_kin = sure.iter().any(|&kin| self.priors.vouches_for(kin, entry));
                 self.records[entry].probability =
-                    if has_kin { self.roster.beside_kin(entry) } else { self.alone(entry) };
+                    if has_kin { self.priors.beside_kin(entry) } else { self.alone(entry) };
                 self.records[entry].evidence = Evidence { handicap: self.records[entry].evidence.handicap, ..evidence };
             }
             drops += self.drop_failures(index);

@@ -1,10 +1,10 @@
 //! Waves that bring entries into the model, in emission and in absorption.
 
 use super::solver::{Record, Solver};
-use crate::fit::Executor;
-use crate::fit::joint::{Absorber, Evidence, Family, Job, Outcome, Search, Tie};
-use crate::model::{Component, Layer};
+use super::{Absorber, Evidence, Family, Outcome, Search, SearchTask, Tie};
+use crate::executor::Executor;
 use crate::physics::CMB_K;
+use crate::source::{Component, Layer};
 use anyhow::Result;
 
 /// A proposal must keep this share of its worth when others of its wave have been committed.
@@ -23,15 +23,15 @@ const NOTABLE_GAIN: f64 = 7.0;
 impl Solver<'_> {
     /// How to search for an entry that does not emit in the model, and its probability before that.
     pub fn search_for(&self, entry: usize) -> Option<(Search, f64)> {
-        let role = &self.roster.roles[entry];
-        let (family, kin) = (&self.state.families[role.family], &self.roster.families[role.family]);
+        let role = &self.priors.roles[entry];
+        let (family, kin) = (&self.state.families[role.family], &self.priors.families[role.family]);
         if family.emits(entry) || !kin.contains(&entry) {
             return None;
         }
-        let parent = Some(kin[0]).filter(|&main| main != entry && self.roster.expectations[main].is_main());
+        let parent = Some(kin[0]).filter(|&main| main != entry && self.priors.expectations[main].is_main());
         let probability = match family.emission.members.is_empty() {
             true => self.alone(entry),
-            false => self.roster.beside_kin(entry),
+            false => self.priors.beside_kin(entry),
         };
         Some((Search { entry, family: family.clone(), may_stray: false, parent }, probability))
     }
@@ -40,8 +40,8 @@ impl Solver<'_> {
     pub fn seek(&mut self, executor: &mut dyn Executor, least: Option<f64>) -> Result<usize> {
         let mut searches = Vec::new();
         for (mut search, probability) in (0..self.entries.len()).filter_map(|entry| self.search_for(entry)) {
-            let (role, is_tied) = (&self.roster.roles[search.entry], !search.family.emission.members.is_empty());
-            let leads = self.roster.families[role.family][0] == search.entry;
+            let (role, is_tied) = (&self.priors.roles[search.entry], !search.family.emission.members.is_empty());
+            let leads = self.priors.families[role.family][0] == search.entry;
             let is_due = least.is_none_or(|least| is_tied || leads && role.alone >= least);
             search.may_stray =
                 is_tied && least.is_none() && self.entries[search.entry].is_molecule() && self.is_loose(&search.family);
@@ -49,15 +49,15 @@ impl Solver<'_> {
                 searches.push((search, probability));
             }
         }
-        let job = |(search, probability): &(Search, f64)| Job::Search {
+        let job = |(search, probability): &(Search, f64)| SearchTask {
             search: search.clone(),
             needed: self.needed(search.entry, *probability),
         };
-        let outcomes = self.state.wave(executor, searches.iter().map(job).collect())?;
+        let outcomes = self.state.run_wave(executor, searches.iter().map(job).collect())?;
 
         let mut proposals = Vec::new();
         for ((search, probability), outcome) in searches.into_iter().zip(outcomes) {
-            let (entry, alone) = (search.entry, self.roster.roles[search.entry].alone);
+            let (entry, alone) = (search.entry, self.priors.roles[search.entry].alone);
             let probability =
                 if matches!(outcome.tie, Tie::Joins(_) | Tie::Reshapes) { probability } else { probability.min(alone) };
 
@@ -86,11 +86,11 @@ impl Solver<'_> {
     }
 
     fn admit(&mut self, search: &Search, outcome: Outcome) -> bool {
-        let mut index = self.roster.roles[search.entry].family;
+        let mut index = self.priors.roles[search.entry].family;
         let mut family = self.state.families[index].clone();
         match outcome.tie {
             Tie::Joins(member) if family.emission.components == search.family.emission.components => {
-                family.join(member, self.state.bench())
+                family.join(member, self.state.wave())
             }
             Tie::Reshapes | Tie::Brings if family == search.family => family = outcome.family,
             Tie::Apart => {
@@ -102,7 +102,7 @@ impl Solver<'_> {
         let is_in = self.state.improve(self.state.propose(index, family), KEPT_SHARE * outcome.improvement);
         // An entry that is put off stays with its kin, which can still rule it out.
         match (outcome.tie, is_in) {
-            (Tie::Apart, true) => _ = self.roster.set_apart(&[search.entry]),
+            (Tie::Apart, true) => _ = self.priors.set_apart(&[search.entry]),
             (Tie::Apart, false) => _ = self.state.families.pop(),
             _ => {}
         }
@@ -127,12 +127,12 @@ impl Solver<'_> {
             return Ok(0);
         }
         let absorbers: Vec<Absorber> = (0..self.entries.len()).filter_map(|entry| self.absorber(entry)).collect();
-        let outcomes = self.state.wave(executor, absorbers.iter().cloned().map(Job::Absorb).collect())?;
+        let outcomes = self.state.run_wave(executor, absorbers.clone())?;
         let mut proposals: Vec<_> = absorbers.iter().zip(outcomes).filter(|(_, o)| o.improvement > 0.0).collect();
         proposals.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
         let mut changes = 0;
         for (Absorber { entry, family: old, .. }, Outcome { family, improvement, evidence, .. }) in proposals {
-            let (index, probability) = (self.roster.roles[*entry].family, self.alone(*entry));
+            let (index, probability) = (self.priors.roles[*entry].family, self.alone(*entry));
             let is_new = !old.entries().contains(entry);
             let is_due = self.state.families[index] == *old
                 && (!is_new || evidence[0].weight() >= self.needed(*entry, probability));
@@ -149,10 +149,10 @@ impl Solver<'_> {
     }
 
     fn absorber(&self, entry: usize) -> Option<Absorber> {
-        let role = &self.roster.roles[entry];
+        let role = &self.priors.roles[entry];
         let rank = role.absorber_rank.filter(|&rank| rank <= 1 && self.records[entry].drops < MOST_DROPS)?;
         let cold = Layer { entry, component: Component::from_values([1.0, CMB_K, 1e16, 1.0, 0.0], true) };
-        if self.state.stage.most_opacity(&cold) < LEAST_CLOUD_OPACITY {
+        if self.state.forward.most_opacity(&cold) < LEAST_CLOUD_OPACITY {
             return None;
         }
         let others =
@@ -170,21 +170,22 @@ impl Solver<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Conditions, Roster, State};
+    use super::super::{Conditions, SpeciesPriors, State};
     use super::*;
+    use crate::forward::ForwardModel;
     use crate::identify::tests::CATALOG;
-    use crate::model::{Member, Molecule, Stage};
     use crate::settings::Settings;
+    use crate::source::{Member, Molecule};
 
     #[test]
     fn an_entry_leaves_its_kin_only_if_its_proposal_is_taken() {
         let settings = Settings::read("inputs/survey.toml".as_ref()).unwrap();
         let (survey, entries) = (crate::survey::load(&settings).unwrap(), CATALOG.clone());
         let mut conditions = Conditions::new(&settings, &survey);
-        let stage = Stage::new(conditions.resolved_band(&settings, &survey), &entries, 0.0);
-        let roster = Roster::new(&settings, &stage, &entries, &[]);
-        let state = State::new(&settings, &mut conditions, stage, &roster, entries.len());
-        let mut solver = Solver::new(&settings, &entries, roster, state, 1.0);
+        let forward = ForwardModel::new(conditions.resolved_band(&settings, &survey), &entries, 0.0);
+        let priors = SpeciesPriors::new(&settings, &forward, &entries, &[]);
+        let state = State::new(&settings, &mut conditions, forward, &priors, entries.len());
+        let mut solver = Solver::new(&settings, &entries, priors, state, 1.0);
         let [parent, entry] =
             ["CH3CN", "C-13-H3CN"].map(|formula| entries.iter().position(|entry| entry.formula() == formula).unwrap());
         let (search, _) = solver.search_for(entry).unwrap();
@@ -196,9 +197,9 @@ mod tests {
             let family = Family { emission: emission.clone(), clouds: Vec::new() };
             let outcome = Outcome { family, tie: Tie::Apart, improvement, evidence: vec![Evidence::default()] };
             assert_eq!(solver.admit(&search, outcome), is_taken);
-            let [ours, theirs] = [entry, parent].map(|entry| solver.roster.roles[entry].family);
+            let [ours, theirs] = [entry, parent].map(|entry| solver.priors.roles[entry].family);
             assert_eq!((ours != theirs, solver.state.families[ours].emits(entry)), (is_taken, is_taken));
-            assert_eq!(solver.state.families.len(), solver.roster.families.len());
+            assert_eq!(solver.state.families.len(), solver.priors.families.len());
         }
     }
 }

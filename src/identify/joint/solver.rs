@@ -1,12 +1,12 @@
 //! The rounds of the joint method, and what it takes for an entry to pass.
 
-use super::roster::Roster;
+use super::priors::SpeciesPriors;
 use super::state::State;
+use super::{Evidence, Family};
 use crate::catalog::Entry;
-use crate::fit::Executor;
-use crate::fit::joint::{Evidence, Family};
-use crate::model::{Component, Molecule};
+use crate::executor::Executor;
 use crate::settings::Settings;
+use crate::source::{Component, Molecule};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ pub struct Record {
 pub struct Solver<'a> {
     pub settings: &'a Settings,
     pub entries: &'a [Entry],
-    pub roster: Roster,
+    pub priors: SpeciesPriors,
     pub state: State,
     pub records: Vec<Record>,
     /// What the priors are scaled by, for doubt that there is a source at all.
@@ -60,12 +60,12 @@ impl Record {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(settings: &'a Settings, entries: &'a [Entry], roster: Roster, state: State, trust: f64) -> Self {
+    pub fn new(settings: &'a Settings, entries: &'a [Entry], priors: SpeciesPriors, state: State, trust: f64) -> Self {
         let (records, grown_at) = (vec![Record::default(); entries.len()], BTreeMap::new());
         Self {
             settings,
             entries,
-            roster,
+            priors,
             state,
             records,
             trust,
@@ -79,14 +79,14 @@ impl<'a> Solver<'a> {
         for molecule in
             known.into_iter().filter(|molecule| !molecule.members.is_empty() && !molecule.components.is_empty())
         {
-            let mut index = self.roster.roles[molecule.members[0].entry].family;
+            let mut index = self.priors.roles[molecule.members[0].entry].family;
             let is_cloud = molecule.components.iter().all(|component| component.foreground);
             if !is_cloud && !self.state.families[index].emission.members.is_empty() {
                 // The user has untied it from its kin.
                 index = self.set_apart(&molecule.members.iter().map(|member| member.entry).collect::<Vec<usize>>());
             }
             for member in &molecule.members {
-                self.roster.roles[member.entry].family = index;
+                self.priors.roles[member.entry].family = index;
                 self.records[member.entry] = Record { is_known: true, probability: 0.5, ..Default::default() };
             }
             let mut family = self.state.families[index].clone();
@@ -111,7 +111,7 @@ impl<'a> Solver<'a> {
             self.learn();
             // Last, or a further component would get the credit for what a refit alone can gain.
             changes += self.reshape(executor, true)?;
-            self.state.measure_chance();
+            self.state.measure_null();
             if changes == 0 && round >= EARLY_PROBABILITIES.len() {
                 break;
             }
@@ -119,7 +119,7 @@ impl<'a> Solver<'a> {
         executor.announce("pruning");
         self.leniency = 0.0;
         while self.reshape(executor, false)? + self.settle(executor)? > 0 {
-            self.state.measure_chance();
+            self.state.measure_null();
         }
         Ok(())
     }
@@ -145,11 +145,11 @@ impl<'a> Solver<'a> {
     }
 
     pub fn alone(&self, entry: usize) -> f64 {
-        self.roster.roles[entry].alone * self.trust
+        self.priors.roles[entry].alone * self.trust
     }
 
     pub fn set_apart(&mut self, entries: &[usize]) -> usize {
         self.state.families.push(Family::default());
-        self.roster.set_apart(entries)
+        self.priors.set_apart(entries)
     }
 }

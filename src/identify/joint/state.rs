@@ -1,14 +1,15 @@
 //! The joint model as it stands, and all that is measured from its residual.
 
-use super::roster::Roster;
+use super::priors::SpeciesPriors;
+use super::{Context, Family, Gas, Wave};
 use crate::catalog::recombination;
-use crate::fit::joint::{Bench, Context, Family, Gas, Job, Outcome};
-use crate::fit::{self, Background, Executor, Scene, Task};
+use crate::executor::{Executor, Scene, Task};
+use crate::forward::ForwardModel;
 use crate::identify::conditions::Conditions;
-use crate::loss::{Chance, Change, Likelihood, Rest};
-use crate::model::{Layer, Stage};
+use crate::inference::{Change, FixedModel, Likelihood, NullDistribution};
 use crate::physics::C_KMS;
 use crate::settings::Settings;
+use crate::source::Layer;
 use crate::survey::noise::{self, quantile};
 use crate::survey::smooth;
 use anyhow::Result;
@@ -21,9 +22,9 @@ const USUAL_T_EX_K: f64 = 80.0;
 const IGNORED_FWHM: f64 = 1.5;
 
 pub struct State {
-    pub stage: Arc<Stage>,
+    pub forward: Arc<ForwardModel>,
     pub context: Context,
-    /// In the roster's order. Most are empty.
+    /// In the priors' order. Most are empty.
     pub families: Vec<Family>,
     pub baseline_k: Vec<f32>,
     /// With the ignored frequencies blank, and the baseline still in.
@@ -43,11 +44,11 @@ impl State {
     pub fn new(
         settings: &Settings,
         conditions: &mut Conditions,
-        stage: Stage,
-        roster: &Roster,
+        forward: ForwardModel,
+        priors: &SpeciesPriors,
         first_series: usize,
     ) -> Self {
-        let (band, fwhm_kms, offset_kms) = (&stage.band, conditions.fwhm_kms, conditions.offset_kms);
+        let (band, fwhm_kms, offset_kms) = (&forward.band, conditions.fwhm_kms, conditions.offset_kms);
         let beam_arcsec = band.beam_arcsec();
         let sizes_arcsec = [beam_arcsec / 50.0, beam_arcsec * 20.0];
         let offsets_kms = [offset_kms - 3.0 * fwhm_kms, offset_kms + 3.0 * fwhm_kms];
@@ -59,7 +60,7 @@ impl State {
         let ionised = Gas { bounds, t_ex_k, fwhm_kms: recombination::FWHM_KMS, ..molecular };
 
         let mut data_k = band.data_k.clone();
-        for channel in settings.ignore_mhz.iter().filter_map(|&rest_mhz| stage.channel_of(rest_mhz, offset_kms)) {
+        for channel in settings.ignore_mhz.iter().filter_map(|&rest_mhz| forward.channel_of(rest_mhz, offset_kms)) {
             let segment = band.segment_of((channel + 0.5) as usize);
             let reach = IGNORED_FWHM * fwhm_kms / C_KMS * segment.freq_mhz(channel) / segment.step_mhz + 0.5;
             segment
@@ -68,56 +69,49 @@ impl State {
                 .for_each(|near| data_k[near] = f32::NAN);
         }
         let context = Context {
-            rest: Rest::new(data_k.clone(), band.noise_k.clone()),
-            chance: Chance::new(band, fwhm_kms, &[]),
+            fixed: FixedModel::new(data_k.clone(), band.noise_k.clone()),
+            null: NullDistribution::new(band, fwhm_kms, &[]),
             fwhm_kms,
             molecular,
             ionised,
             first_series,
-            expectations: roster.expectations.clone(),
-            ceilings: roster.ceilings.clone(),
+            expectations: priors.expectations.clone(),
+            ceilings: priors.ceilings.clone(),
             h2_cm2: f64::INFINITY,
             seed: settings.seed,
         };
-        let families = vec![Family::default(); roster.families.len()];
-        Self { stage: Arc::new(stage), context, families, baseline_k: Vec::new(), data_k }
+        let families = vec![Family::default(); priors.families.len()];
+        Self { forward: Arc::new(forward), context, families, baseline_k: Vec::new(), data_k }
     }
 
-    pub fn bench(&self) -> Bench<'_> {
-        Bench { stage: &self.stage, context: &self.context }
+    pub fn wave(&self) -> Wave<'_> {
+        Wave { forward: &self.forward, context: &self.context }
     }
 
     /// Runs a wave of jobs against the model as it is now.
-    pub fn wave(&self, executor: &mut dyn Executor, jobs: Vec<Job>) -> Result<Vec<Outcome>> {
-        if jobs.is_empty() {
-            return Ok(Vec::new());
-        }
-        let scene = Scene {
-            stage: self.stage.clone(),
-            background: Arc::new(Background::Joint(Box::new(self.context.clone()))),
-        };
-        let unwrap = |outcome| match outcome {
-            fit::Outcome::Joint(outcome) => outcome,
-            _ => unreachable!("a joint task has a joint outcome"),
-        };
-        Ok(executor.run_all(&scene, jobs.into_iter().map(Task::Joint).collect())?.into_iter().map(unwrap).collect())
+    pub fn run_wave<T: Task<Background = Context>>(
+        &self,
+        executor: &mut dyn Executor,
+        tasks: Vec<T>,
+    ) -> Result<Vec<T::Output>> {
+        executor.run_all(&Scene::new(&self.forward, self.context.clone()), tasks)
     }
 
     pub fn replace(&mut self, index: usize, family: Family) {
-        self.context.rest.exchange(&self.stage, &self.families[index].layers(), &family.layers());
+        self.context.fixed.exchange(&self.forward, &self.families[index].layers(), &family.layers());
         self.families[index] = family;
     }
 
     /// It holds good until the family at `index` changes.
     pub fn propose(&self, index: usize, family: Family) -> Proposal {
-        let (old, bench) = (&self.families[index], self.bench());
-        let change = Change::new(&self.stage, &old.layers(), &family.layers());
-        Proposal { index, change, penalty: family.penalty(bench) - old.penalty(bench), family }
+        let (old, wave) = (&self.families[index], self.wave());
+        let change = Change::new(&self.forward, &old.layers(), &family.layers());
+        Proposal { index, change, penalty: family.penalty(wave) - old.penalty(wave), family }
     }
 
     /// Replaces a family if that raises its score by `least`, now that others have changed since it was fitted.
     pub fn improve(&mut self, Proposal { index, family, change, penalty }: Proposal, least: f64) -> bool {
-        let is_better = self.context.rest.apply_if(&self.stage, &change, family.likelihood(), least + penalty);
+        let is_better = self.context.fixed.apply_if(&self.forward, &change, family.likelihood(), least + penalty);
         if is_better {
             self.families[index] = family;
         }
@@ -126,29 +120,29 @@ impl State {
 
     /// Measures the baseline and, once there is a model, the noise.
     pub fn measure_residual(&mut self) {
-        let (band, rest) = (&self.stage.band, &mut self.context.rest);
-        let residual_k: Vec<f32> = self.data_k.iter().zip(rest.model_k()).map(|(data, model)| data - model).collect();
-        let spread = |(&noise_k, &model_k)| Likelihood::LOPSIDED.spread_k(noise_k, model_k);
-        let spread_k: Vec<f32> = rest.noise_k.iter().zip(rest.model_k()).map(spread).collect();
+        let (band, fixed) = (&self.forward.band, &mut self.context.fixed);
+        let residual_k: Vec<f32> = self.data_k.iter().zip(fixed.model_k()).map(|(data, model)| data - model).collect();
+        let spread = |(&noise_k, &model_k)| Likelihood::ASYMMETRIC.spread_k(noise_k, model_k);
+        let spread_k: Vec<f32> = fixed.noise_k.iter().zip(fixed.model_k()).map(spread).collect();
         self.baseline_k = noise::baseline(band, self.context.fwhm_kms, &residual_k, &spread_k);
-        rest.data_k =
+        fixed.data_k =
             Arc::new(self.data_k.iter().zip(&self.baseline_k).map(|(data, baseline)| data - baseline).collect());
         // Under a strong line, the residual is mostly its departure from LTE.
         let quiet =
-            |c: usize| if spread_k[c] < 1.3 * rest.noise_k[c] { residual_k[c] - self.baseline_k[c] } else { f32::NAN };
-        rest.noise_k = Arc::new(noise::of_residual(band, &(0..band.channels()).map(quiet).collect::<Vec<f32>>()));
-        self.measure_chance();
+            |c: usize| if spread_k[c] < 1.3 * fixed.noise_k[c] { residual_k[c] - self.baseline_k[c] } else { f32::NAN };
+        fixed.noise_k = Arc::new(noise::of_residual(band, &(0..band.channels()).map(quiet).collect::<Vec<f32>>()));
+        self.measure_null();
     }
 
-    pub fn measure_chance(&mut self) {
-        let Context { rest, fwhm_kms, .. } = &self.context;
-        let channels = rest.data_k.iter().zip(rest.model_k()).zip(rest.noise_k.iter());
+    pub fn measure_null(&mut self) {
+        let Context { fixed, fwhm_kms, .. } = &self.context;
+        let channels = fixed.data_k.iter().zip(fixed.model_k()).zip(fixed.noise_k.iter());
         let z: Vec<f32> = channels
-            .map(|((data, &model), &noise)| (data - model) / Likelihood::LOPSIDED.spread_k(noise, model))
+            .map(|((data, &model), &noise)| (data - model) / Likelihood::ASYMMETRIC.spread_k(noise, model))
             .collect();
         let significances =
-            smooth::each(&self.stage.band, *fwhm_kms, |around| around.significance(|channel| z[channel]));
-        self.context.chance = Chance::new(&self.stage.band, *fwhm_kms, &significances);
+            smooth::each(&self.forward.band, *fwhm_kms, |around| around.significance(|channel| z[channel]));
+        self.context.null = NullDistribution::new(&self.forward.band, *fwhm_kms, &significances);
     }
 
     /// Takes the source's usual velocity and width, and how much gas it may have, from some families' main components.

@@ -1,12 +1,12 @@
 //! From the settled model to the findings: the lines, a verdict on each entry, and the false-discovery rate.
 
 use super::solver::Solver;
-use crate::fit::Executor;
-use crate::fit::joint::{Family, Job, LineCounts};
+use super::{DecoyTask, Family, LineCounts};
+use crate::executor::Executor;
 use crate::identify::features::Lines;
 use crate::identify::findings::{Estimate, Feature, Findings, Ratio, Status, Verdict};
 use crate::identify::{KNOWN, carriers};
-use crate::model::{Layer, Molecule};
+use crate::source::{Layer, Molecule};
 use crate::survey::band::Band;
 use anyhow::Result;
 
@@ -35,7 +35,7 @@ impl Solver<'_> {
         }
 
         let context = &self.state.context;
-        let band = Band { noise_k: context.rest.noise_k.to_vec(), ..self.state.stage.band.clone() };
+        let band = Band { noise_k: context.fixed.noise_k.to_vec(), ..self.state.forward.band.clone() };
         let verdicts: Vec<Verdict> = (0..context.first_series).map(|entry| self.verdict(entry, &band)).collect();
         let accepted = || verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
         let by_priors: f64 = accepted().filter_map(|verdict| verdict.false_probability).fold(0.0, |sum, p| sum + p);
@@ -43,12 +43,12 @@ impl Solver<'_> {
         let summary =
             format!("Most molecules are {:.1} km/s wide, and {:+.1} km/s from v_LSR.", gas.fwhm_kms, gas.offset_kms);
         Ok(Findings {
-            v_lsr_kms: self.state.stage.v_lsr_kms,
+            v_lsr_kms: self.state.forward.v_lsr_kms,
             fwhm_kms: context.fwhm_kms,
             bounds: gas.bounds,
             assumptions: (accepted().count() >= 3).then_some(summary).into_iter().collect(),
             baseline_k: self.state.baseline_k.clone(),
-            model_k: context.rest.model_k().to_vec(),
+            model_k: context.fixed.model_k().to_vec(),
             entries: Vec::new(),
             molecules: self.state.families.iter().flat_map(Family::molecules).cloned().collect(),
             false_discovery_rate: Some((by_priors.max(chance_matches) / accepted().count().max(1) as f64).min(1.0)),
@@ -59,7 +59,7 @@ impl Solver<'_> {
     }
 
     fn family_of(&self, entry: usize) -> &Family {
-        &self.state.families[self.roster.roles[entry].family]
+        &self.state.families[self.priors.roles[entry].family]
     }
 
     /// Takes the other entries out of the model, and says whether there were any.
@@ -78,23 +78,18 @@ impl Solver<'_> {
 
     fn lines(&self) -> Vec<Feature> {
         let layers: Vec<Layer> = self.state.families.iter().flat_map(Family::layers).collect();
-        let (stage, context) = (&self.state.stage, &self.state.context);
-        Lines { stage, entries: self.entries, rest: &context.rest, fwhm_kms: context.fwhm_kms }.table(&layers, true)
+        let (forward, context) = (&self.state.forward, &self.state.context);
+        Lines { forward, entries: self.entries, fixed: &context.fixed, fwhm_kms: context.fwhm_kms }.table(&layers, true)
     }
 
     /// How many of the entries that are not there would be accepted in a run, as their decoys are.
     fn chance_matches(&self, executor: &mut dyn Executor) -> Result<f64> {
         let searches = (0..self.state.context.first_series).filter_map(|entry| self.search_for(entry));
         let searches: Vec<_> = searches.filter(|(_, probability)| *probability >= PLAUSIBLE).collect();
-        let jobs =
-            searches.iter().map(|(search, _)| Job::Decoys { search: search.clone(), count: DECOY_SETS }).collect();
+        let jobs = searches.iter().map(|(search, _)| DecoyTask { search: search.clone(), count: DECOY_SETS }).collect();
         let mut passed = 0;
-        for ((search, probability), outcome) in searches.iter().zip(self.state.wave(executor, jobs)?) {
-            passed += outcome
-                .evidence
-                .iter()
-                .filter(|decoy| decoy.weight() >= self.needed(search.entry, *probability))
-                .count();
+        for ((search, probability), outcome) in searches.iter().zip(self.state.run_wave(executor, jobs)?) {
+            passed += outcome.iter().filter(|decoy| decoy.weight() >= self.needed(search.entry, *probability)).count();
         }
         // Half a match more, since none in a few sets does not show that there are never any.
         Ok(if searches.is_empty() { 0.0 } else { (passed as f64 + 0.5) / DECOY_SETS as f64 })
@@ -132,7 +127,7 @@ impl Solver<'_> {
             (Status::Candidate, "It fits, but other entries explain its lines as well or better.".into())
         } else if false_probability < CANDIDATE_FALSE_PROBABILITY {
             (Status::Candidate, format!("It fits, but the probability of a chance match is {doubt}."))
-        } else if self.trust < 0.9 && record.evidence.weight() + self.roster.roles[entry].alone.ln() > 0.0 {
+        } else if self.trust < 0.9 && record.evidence.weight() + self.priors.roles[entry].alone.ln() > 0.0 {
             (
                 Status::Candidate,
                 "It fits, but too few lines agree on one velocity to show that this is more than chance.".into(),

@@ -1,10 +1,12 @@
 //! Algorithm 1, with its refits run ahead of their turn.
 
+use super::fit::{BestFit, PackFit};
 use super::pack::Pack;
-use crate::fit::{Background, Executor, Outcome, Scene, Task, Ticket, pack};
-use crate::loss::{Observed, Span};
-use crate::model::{Molecule, Stage};
+use crate::executor::{Executor, Scene, TaskHandle};
+use crate::forward::ForwardModel;
+use crate::identify::paper::matching::{Observed, Span};
 use crate::settings::Settings;
+use crate::source::Molecule;
 use crate::survey::band::BLOCK;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -18,20 +20,25 @@ pub struct Combined<'a> {
     model_k: Vec<f32>,
     spans: Vec<Span>,
     /// The data less `model_k`.
-    scene: Scene,
+    scene: Scene<Observed>,
     merges: usize,
     /// For each block, the number of merges when it last changed.
     changed: Vec<usize>,
     /// The refits that have been started, by pack, each with the number of merges at its start.
-    ahead: BTreeMap<usize, (Ticket, usize)>,
+    ahead: BTreeMap<usize, (TaskHandle<PackFit>, usize)>,
     /// How many refits may run at once. Those that will be redone only keep cores from the particles of the one that is due.
     breadth: usize,
 }
 
 impl<'a> Combined<'a> {
-    pub fn new(settings: &'a Settings, stage: Arc<Stage>, observed: Observed, executor: &'a mut dyn Executor) -> Self {
-        let (model_k, changed) = (vec![0.0; stage.band.channels()], vec![0; stage.band.channels() / BLOCK]);
-        let scene = Scene { stage, background: Arc::new(Background::Peaks(observed.clone())) };
+    pub fn new(
+        settings: &'a Settings,
+        forward: Arc<ForwardModel>,
+        observed: Observed,
+        executor: &'a mut dyn Executor,
+    ) -> Self {
+        let (model_k, changed) = (vec![0.0; forward.band.channels()], vec![0; forward.band.channels() / BLOCK]);
+        let scene = Scene { forward, background: Arc::new(observed.clone()) };
         Self {
             settings,
             executor,
@@ -50,7 +57,7 @@ impl<'a> Combined<'a> {
     pub fn algorithm_1(&mut self, mut packs: Vec<Pack>, known: &[Molecule]) -> Result<Vec<Pack>> {
         self.fit_all(packs.iter_mut().collect(), "fitting each formula")?;
         packs.sort_by(|a, b| a.fit.loss.total_cmp(&b.fit.loss));
-        self.merge(&self.scene.stage.spectrum(known.iter().flat_map(Molecule::layers)));
+        self.merge(&self.scene.forward.spectrum(known.iter().flat_map(Molecule::layers)));
 
         self.executor.announce("merging");
         let spans: Vec<Vec<Span>> = packs.iter().map(|pack| self.spans_of(pack)).collect();
@@ -59,7 +66,7 @@ impl<'a> Combined<'a> {
                 packs[turn].fit = self.refit(&packs, &spans, turn)?;
             }
             let pack = &mut packs[turn];
-            let spectrum_k = pack.score(&self.scene.stage, &self.observed, &self.model_k);
+            let spectrum_k = pack.score(&self.scene.forward, &self.observed, &self.model_k);
             pack.is_merged = pack.scores.satisfy(&self.settings.criteria);
             if pack.is_merged {
                 self.merge(&spectrum_k);
@@ -75,16 +82,15 @@ impl<'a> Combined<'a> {
         packs
             .iter_mut()
             .filter(|pack| !pack.is_merged)
-            .for_each(|pack| _ = pack.score(&self.scene.stage, &self.observed, &self.model_k));
+            .for_each(|pack| _ = pack.score(&self.scene.forward, &self.observed, &self.model_k));
         Ok(packs)
     }
 
     fn fit_all(&mut self, packs: Vec<&mut Pack>, phase: &str) -> Result<()> {
         self.executor.announce(phase);
-        let tasks: Vec<Vec<Task>> = packs.iter().map(|pack| pack.tasks(self.settings, phase)).collect();
+        let tasks: Vec<Vec<PackFit>> = packs.iter().map(|pack| pack.tasks(self.settings, phase)).collect();
         let counts: Vec<usize> = tasks.iter().map(Vec::len).collect();
-        let mut fits =
-            self.executor.run_all(&self.scene, tasks.into_iter().flatten().collect())?.into_iter().map(fit_of);
+        let mut fits = self.executor.run_all(&self.scene, tasks.into_iter().flatten().collect())?.into_iter();
         for (pack, count) in packs.into_iter().zip(counts) {
             let best = fits.by_ref().take(count).min_by(|a, b| a.loss.total_cmp(&b.loss));
             pack.fit = best.expect("a pack has a swarm");
@@ -93,33 +99,33 @@ impl<'a> Combined<'a> {
     }
 
     /// The refit against the packs merged so far. An early start counts if nothing that it read has changed since.
-    fn refit(&mut self, packs: &[Pack], spans: &[Vec<Span>], turn: usize) -> Result<pack::Outcome> {
+    fn refit(&mut self, packs: &[Pack], spans: &[Vec<Span>], turn: usize) -> Result<BestFit> {
         loop {
             let due = (turn..packs.len()).filter(|&later| self.overlaps(&spans[later])).take(self.breadth);
             for later in due.collect::<Vec<usize>>() {
                 // It will read about what the pack's first fit read.
                 if self.ahead.get(&later).is_none_or(|&(_, merges)| self.is_stale(&packs[later].fit, merges)) {
                     let ticket =
-                        self.executor.submit(&self.scene, vec![packs[later].task(self.settings, "merging")])[0];
+                        self.executor.submit(&self.scene, vec![packs[later].task(self.settings, "merging")]).remove(0);
                     if let Some((stale, _)) = self.ahead.insert(later, (ticket, self.merges)) {
                         self.executor.cancel(stale);
                     }
                 }
             }
             let (ticket, merges) = self.ahead.remove(&turn).expect("its own refit is the first that is due");
-            let fit = fit_of(self.executor.take(ticket)?);
+            let fit = self.executor.take(ticket)?;
             if !self.is_stale(&fit, merges) {
                 return Ok(fit);
             }
         }
     }
 
-    fn is_stale(&self, fit: &pack::Outcome, merges: usize) -> bool {
+    fn is_stale(&self, fit: &BestFit, merges: usize) -> bool {
         fit.read.iter().zip(&self.changed).any(|(&read, &changed)| read && changed > merges)
     }
 
     fn spans_of(&self, pack: &Pack) -> Vec<Span> {
-        self.observed.spans_of(&self.scene.stage.band, &pack.spectrum(&self.scene.stage))
+        self.observed.spans_of(&self.scene.forward.band, &pack.spectrum(&self.scene.forward))
     }
 
     fn overlaps(&self, spans: &[Span]) -> bool {
@@ -137,12 +143,7 @@ impl<'a> Combined<'a> {
                 self.changed[near / BLOCK] = self.merges;
             }
         }
-        self.spans = self.observed.spans_of(&self.scene.stage.band, &self.model_k);
-        self.scene.background = Arc::new(Background::Peaks(self.observed.less(&self.model_k)));
+        self.spans = self.observed.spans_of(&self.scene.forward.band, &self.model_k);
+        self.scene.background = Arc::new(self.observed.less(&self.model_k));
     }
-}
-
-fn fit_of(outcome: Outcome) -> pack::Outcome {
-    let Outcome::Pack(fit) = outcome else { unreachable!("a pack's task has a pack's outcome") };
-    fit
 }

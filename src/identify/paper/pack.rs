@@ -1,11 +1,12 @@
 //! One formula with all its states: its parameters, its best fit and its scores.
 
-use crate::fit::{Part, Recipe, Task, Variable, pack};
+use super::fit::{BestFit, PackFit};
+use crate::forward::ForwardModel;
 use crate::identify::findings::{LineCounts, Status, Verdict};
-use crate::loss::{Match, Observed};
-use crate::model::{Molecule, Stage};
-use crate::optimize::{Swarm, stream};
+use crate::identify::paper::matching::{Match, Observed};
+use crate::inference::{ParameterMap, Part, Swarm, Variable, stream};
 use crate::settings::{Criteria, Settings};
+use crate::source::{Component, Molecule};
 
 /// Smaller contributions to a peak are left out of Equations 19 and 22.
 const LEAST_SHARE: f32 = 0.05;
@@ -18,8 +19,8 @@ const SWARMS_PER_COMPONENT: usize = 3;
 
 pub struct Pack {
     formula: String,
-    recipe: Recipe,
-    pub fit: pack::Outcome,
+    parameters: ParameterMap,
+    pub fit: BestFit,
     pub scores: Scores,
     pub is_merged: bool,
     /// Of a candidate, the states that have a real part in a true peak.
@@ -36,34 +37,34 @@ pub struct Scores {
 }
 
 /// Each state is a part of its own, which has the parameters that are shared in common with the others.
-pub fn recipe(states: &[usize], components: usize, settings: &Settings, bounds: &[[f64; 2]; 5]) -> Recipe {
+pub fn parameters(states: &[usize], components: usize, settings: &Settings, bounds: &[[f64; 2]; 5]) -> ParameterMap {
     let is_shared = settings.shared.each();
     let variable = |index: usize| match index {
         0 | 2 | 3 => Variable::log(bounds[index][0], bounds[index]),
         _ => Variable::linear(bounds[index][0], bounds[index], 1.0),
     };
-    let mut recipe = Recipe::default();
-    let unity = recipe.add_variable(Variable::fixed(1.0));
+    let mut parameters = ParameterMap::default();
+    let unity = parameters.add_variable(Variable::fixed(1.0));
     for &entry in states {
         let mut part = Part { members: vec![(entry, unity)], components: Vec::new() };
         for component in 0..components {
-            let values = std::array::from_fn(|index| match recipe.parts.first() {
+            let values = std::array::from_fn(|index| match parameters.parts.first() {
                 Some(first) if is_shared[index] => first.components[component].0[index],
-                _ => recipe.add_variable(variable(index)),
+                _ => parameters.add_variable(variable(index)),
             });
-            part.components.push((values, false));
+            part.components.push((values, Component::from_values([1.0; 5], false)));
         }
-        recipe.parts.push(part);
+        parameters.parts.push(part);
     }
-    recipe
+    parameters
 }
 
 impl Pack {
     pub fn new(formula: &str, states: &[usize], settings: &Settings, bounds: &[[f64; 2]; 5]) -> Self {
-        let recipe = recipe(states, settings.components.get(formula).copied().unwrap_or(1), settings, bounds);
+        let parameters = parameters(states, settings.components.get(formula).copied().unwrap_or(1), settings, bounds);
         Self {
             formula: formula.into(),
-            recipe,
+            parameters,
             fit: Default::default(),
             scores: Scores::default(),
             is_merged: false,
@@ -72,36 +73,36 @@ impl Pack {
     }
 
     /// A swarm that holds the best fit so far, if there is one. `phase` keys its random numbers.
-    pub fn task(&self, settings: &Settings, phase: &str) -> Task {
+    pub fn task(&self, settings: &Settings, phase: &str) -> PackFit {
         let random = stream(settings.seed, &format!("{phase} {}", self.formula));
-        let swarm = Swarm::new(settings.swarm, self.recipe.bounds(), std::slice::from_ref(&self.fit.x), random);
-        Task::Pack(Box::new(pack::Job::new(self.recipe.clone(), settings.loss, swarm)))
+        let swarm = Swarm::new(settings.swarm, self.parameters.bounds(), std::slice::from_ref(&self.fit.x), random);
+        PackFit::new(self.parameters.clone(), settings.loss, swarm)
     }
 
     /// The swarms of a fit, of which the best counts.
-    pub fn tasks(&self, settings: &Settings, phase: &str) -> Vec<Task> {
-        let further = SWARMS_PER_COMPONENT * (self.recipe.parts[0].components.len() - 1);
+    pub fn tasks(&self, settings: &Settings, phase: &str) -> Vec<PackFit> {
+        let further = SWARMS_PER_COMPONENT * (self.parameters.parts[0].components.len() - 1);
         let others = (0..further).map(|number| self.task(settings, &format!("{phase} {number}")));
         std::iter::once(self.task(settings, phase)).chain(others).collect()
     }
 
     pub fn molecules(&self) -> Vec<Molecule> {
-        self.recipe.molecules(&self.fit.x)
+        self.parameters.molecules(&self.fit.x)
     }
 
-    pub fn spectrum(&self, stage: &Stage) -> Vec<f32> {
-        stage.spectrum(self.molecules().iter().flat_map(Molecule::layers))
+    pub fn spectrum(&self, forward: &ForwardModel) -> Vec<f32> {
+        forward.spectrum(self.molecules().iter().flat_map(Molecule::layers))
     }
 
     /// Scores it as a part of a combined model, and gives its own spectrum.
-    pub fn score(&mut self, stage: &Stage, observed: &Observed, combined_k: &[f32]) -> Vec<f32> {
-        let ours_k = self.spectrum(stage);
+    pub fn score(&mut self, forward: &ForwardModel, observed: &Observed, combined_k: &[f32]) -> Vec<f32> {
+        let ours_k = self.spectrum(forward);
         let whole_k: Vec<f32> = combined_k.iter().zip(&ours_k).map(|(theirs, ours)| theirs + ours).collect();
-        let mut matches = observed.matches(&stage.band, &whole_k);
+        let mut matches = observed.matches(&forward.band, &whole_k);
         matches.retain(|found| found.mean_k(&ours_k) >= LEAST_SHARE * found.mean_k(&whole_k));
         self.scores = Scores::new(&matches, &ours_k, &whole_k);
         let has_a_part = |state: &Molecule| {
-            let state_k = stage.spectrum(state.layers());
+            let state_k = forward.spectrum(state.layers());
             matches.iter().any(|found| found.is_true && found.mean_k(&state_k) > REAL_SHARE * found.mean_k(&whole_k))
         };
         self.matched = self.molecules().into_iter().filter(has_a_part).map(|state| state.members[0].entry).collect();

@@ -9,8 +9,8 @@ pub use self::molfit::molfit;
 pub use self::toml::model_toml;
 
 use crate::catalog::{Catalog, Entry};
-use crate::measure::draft::{self, Draft, Hold};
-use crate::model::{Component, Member, Molecule};
+use crate::source::spec::{self, Constraint, MoleculeSpec};
+use crate::source::{Component, Member, Molecule};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -52,15 +52,15 @@ struct Block {
 struct Number {
     line: usize,
     value: f64,
-    hold: Hold,
+    constraint: Constraint,
     /// The species and the component, from 0, that it is tied to.
     tie: Option<(String, usize)>,
 }
 
 impl Number {
-    fn checked(line: usize, key: &str, value: f64, hold: Hold) -> Result<Self> {
+    fn checked(line: usize, key: &str, value: f64, constraint: Constraint) -> Result<Self> {
         let [low, high] = KEYS.iter().position(|name| *name == key).map_or(PLAUSIBLE_RATIO, |at| PLAUSIBLE[at]);
-        let ends = if let Hold::Within(ends) = hold { ends } else { [value; 2] };
+        let ends = if let Constraint::Within(ends) = constraint { ends } else { [value; 2] };
         ensure!(
             (low..=high).contains(&value),
             "line {line}: {key} is {}, but must be from {} to {}, in linear units",
@@ -75,17 +75,21 @@ impl Number {
             short(ends[0]),
             short(ends[1])
         );
-        let hold = if let Hold::Within(_) = hold { Hold::Within([ends[0].max(low), ends[1].min(high)]) } else { hold };
-        Ok(Self { line, value, hold, tie: None })
+        let constraint = if let Constraint::Within(_) = constraint {
+            Constraint::Within([ends[0].max(low), ends[1].min(high)])
+        } else {
+            constraint
+        };
+        Ok(Self { line, value, constraint, tie: None })
     }
 }
 
 /// The molecules of a file that have lines in the band.
 #[derive(Debug, Default)]
 pub struct Model {
-    pub accepted: Vec<Draft>,
+    pub accepted: Vec<MoleculeSpec>,
     /// Those with `accept = false`.
-    pub candidates: Vec<Draft>,
+    pub candidates: Vec<MoleculeSpec>,
 }
 
 impl ModelFile {
@@ -129,31 +133,31 @@ impl ModelFile {
         let resolve = || -> Result<Model> {
             gather(typed.collect(), entries, rest_ranges_mhz, open)?;
             let lookup = Lookup::new(entries);
-            let mut model = Model { accepted: self.drafts(true, &lookup)?, candidates: self.drafts(false, &lookup)? };
-            let shift_kms = self.v_lsr_kms.map_or(0.0, |own_kms| own_kms - v_lsr_kms);
-            model.accepted.iter_mut().chain(&mut model.candidates).for_each(|draft| draft.shift(shift_kms));
+            let mut model = Model { accepted: self.specs(true, &lookup)?, candidates: self.specs(false, &lookup)? };
+            let shift_kms = self.v_lsr_kms.map_or(0.0, |own_kms| crate::physics::offset_kms(v_lsr_kms, own_kms));
+            model.accepted.iter_mut().chain(&mut model.candidates).for_each(|spec| spec.shift(shift_kms));
             Ok(model)
         };
         resolve().with_context(|| format!("in the model {}", self.path.display()))
     }
 
-    fn drafts(&self, accepted: bool, lookup: &Lookup) -> Result<Vec<Draft>> {
+    fn specs(&self, accepted: bool, lookup: &Lookup) -> Result<Vec<MoleculeSpec>> {
         let mut blocks = Vec::new();
-        let mut drafts = Vec::new();
+        let mut specs = Vec::new();
         // A candidate may be tied to an accepted molecule, but not the other way round.
         let (ins, outs): (Vec<&Block>, Vec<&Block>) = self.blocks.iter().partition(|block| block.accepted);
         for block in ins.into_iter().chain(outs.into_iter().filter(|_| !accepted)) {
-            let draft = block.draft(lookup)?;
-            if !draft.molecule.members.is_empty() {
+            let spec = block.spec(lookup)?;
+            if !spec.molecule.members.is_empty() {
                 blocks.push(block);
-                drafts.push(draft);
+                specs.push(spec);
             }
         }
-        tie(&mut drafts, &blocks, lookup)?;
-        copy_tied_values(&mut drafts, &blocks)?;
-        drafts.drain(..blocks.iter().take_while(|block| block.accepted != accepted).count());
-        drafts.iter_mut().for_each(Draft::normalise);
-        Ok(drafts)
+        tie(&mut specs, &blocks, lookup)?;
+        copy_tied_values(&mut specs, &blocks)?;
+        specs.drain(..blocks.iter().take_while(|block| block.accepted != accepted).count());
+        specs.iter_mut().for_each(MoleculeSpec::normalise);
+        Ok(specs)
     }
 }
 
@@ -166,33 +170,34 @@ fn numbers<'a>(blocks: &[&'a Block]) -> impl Iterator<Item = ([usize; 3], &'a Nu
     })
 }
 
-/// Looks up what each tie names. There is a draft for each block.
-fn tie(drafts: &mut [Draft], blocks: &[&Block], lookup: &Lookup) -> Result<()> {
+/// Looks up what each tie names. There is a spec for each block.
+fn tie(specs: &mut [MoleculeSpec], blocks: &[&Block], lookup: &Lookup) -> Result<()> {
     for ([at, place, parameter], number) in numbers(blocks) {
         let Number { line, tie: Some((name, nth)), .. } = number else { continue };
-        let foreground = drafts[at].molecule.components[place].foreground;
-        let entry = lookup.find(name).into_iter().find(|&entry| draft::find(drafts, entry, foreground, *nth).is_some());
+        let foreground = specs[at].molecule.components[place].foreground;
+        let entry = lookup.find(name).into_iter().find(|&entry| spec::find(specs, entry, foreground, *nth).is_some());
         let lacks = || format!("line {line}: no accepted molecule gives {name} a component {} to tie to", nth + 1);
-        drafts[at].holds[place][parameter] = Hold::Tied { entry: entry.with_context(lacks)?, component: *nth };
+        specs[at].constraints[place][parameter] =
+            Constraint::Tied { entry: entry.with_context(lacks)?, component: *nth };
     }
     Ok(())
 }
 
-fn copy_tied_values(drafts: &mut [Draft], blocks: &[&Block]) -> Result<()> {
+fn copy_tied_values(specs: &mut [MoleculeSpec], blocks: &[&Block]) -> Result<()> {
     for ([at, place, parameter], number) in numbers(blocks) {
         let circle = || format!("line {}: the ties of {} run in a circle", number.line, KEYS[parameter]);
-        let (other, its) = draft::source(drafts, (at, place), parameter).with_context(circle)?;
-        let component = &mut drafts[at].molecule.components[place];
+        let (other, its) = spec::source(specs, (at, place), parameter).with_context(circle)?;
+        let component = &mut specs[at].molecule.components[place];
         let mut values = component.values();
         values[parameter] = blocks[other].components[its].0[parameter].value;
-        *component = Component::from_values(values, component.foreground);
+        *component = component.with_values(values);
     }
     Ok(())
 }
 
 impl Block {
-    fn draft(&self, lookup: &Lookup) -> Result<Draft> {
-        let (mut members, mut ratio_holds) = (Vec::<Member>::new(), Vec::new());
+    fn spec(&self, lookup: &Lookup) -> Result<MoleculeSpec> {
+        let (mut members, mut ratio_constraints) = (Vec::<Member>::new(), Vec::new());
         // A formula stands for those of its states that are not named in full.
         let in_full: Vec<usize> = self
             .members
@@ -208,16 +213,20 @@ impl Block {
                     ratio.line
                 );
                 members.push(Member { entry, ratio: ratio.value });
-                ratio_holds.push(ratio.hold);
+                ratio_constraints.push(ratio.constraint);
             }
         }
         let component = |(numbers, foreground): &([Number; 5], bool)| {
             Component::from_values(numbers.each_ref().map(|n| n.value), *foreground)
         };
-        Ok(Draft {
+        Ok(MoleculeSpec {
             molecule: Molecule { members, components: self.components.iter().map(component).collect() },
-            holds: self.components.iter().map(|(numbers, _)| numbers.each_ref().map(|number| number.hold)).collect(),
-            ratio_holds,
+            constraints: self
+                .components
+                .iter()
+                .map(|(numbers, _)| numbers.each_ref().map(|number| number.constraint))
+                .collect(),
+            ratio_constraints,
         })
     }
 }
@@ -226,4 +235,10 @@ impl Block {
 fn short(value: f64) -> String {
     let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
     if rounded.abs() >= 1e6 { format!("{rounded:e}") } else { format!("{rounded:?}") }
+}
+
+fn checked_v_lsr_kms(line: usize, kms: f64) -> Result<f64> {
+    let range = crate::settings::V_LSR_KMS;
+    ensure!(range.contains(&kms), "line {line}: v_lsr_kms = {kms} is not from {} to {}", range.start(), range.end());
+    Ok(kms)
 }

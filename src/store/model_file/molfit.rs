@@ -1,8 +1,8 @@
 //! XCLASS's molfit: for each entry its name and a count, then a row for each component.
 
 use super::{Block, FORMAT_VERSION, KEYS, ModelFile, Number, short};
-use crate::measure::draft::Hold;
-use crate::model::{Component, Molecule};
+use crate::source::spec::Constraint;
+use crate::source::{Component, Molecule};
 use crate::store::Results;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
     let mut rows = Vec::new();
     for (line, row) in (1..).zip(text.lines()) {
         if let Some(kms) = row.strip_prefix(V_LSR) {
-            file.v_lsr_kms = Some(Number::checked(line, KEYS[4], float(kms.trim(), line)?, Hold::Free)?.value);
+            file.v_lsr_kms = Some(super::checked_v_lsr_kms(line, float(kms.trim(), line)?)?);
         }
         let words: Vec<&str> =
             row.trim_start_matches(OURS).split('%').next().unwrap_or_default().split_whitespace().collect();
@@ -60,7 +60,7 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
             "line {line}: {name} should have {count} components, but the file ends after {}",
             components.len()
         );
-        let members = vec![(name, Number::checked(line, "ratio", 1.0, Hold::Free)?)];
+        let members = vec![(name, Number::checked(line, "ratio", 1.0, Constraint::Free)?)];
         file.blocks.extend((count > 0).then_some(Block { accepted: true, members, components }));
     }
     ensure!(!file.blocks.is_empty(), "it holds no molecule");
@@ -78,10 +78,10 @@ fn component(line: usize, words: &[&str]) -> Result<([Number; 5], bool)> {
         "line {line}: expected a component: five numbers, or five times `y|n lower upper value`, then c or f"
     );
     let number = |(cell, key): (&[&str], &str)| match *cell {
-        [value] => Number::checked(line, key, float(value, line)?, Hold::Free),
-        ["n" | "N", _, _, value] => Number::checked(line, key, float(value, line)?, Hold::Fixed),
+        [value] => Number::checked(line, key, float(value, line)?, Constraint::Free),
+        ["n" | "N", _, _, value] => Number::checked(line, key, float(value, line)?, Constraint::Fixed),
         ["y" | "Y", low, high, value] => {
-            Number::checked(line, key, float(value, line)?, Hold::Within([float(low, line)?, float(high, line)?]))
+            Number::checked(line, key, float(value, line)?, Constraint::Within([float(low, line)?, float(high, line)?]))
         }
         _ => bail!("line {line}: {key} starts with {:?}, and not with y or n", cell[0]),
     };

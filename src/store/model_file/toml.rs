@@ -3,8 +3,8 @@
 use super::{Block, FORMAT_VERSION, KEYS, ModelFile, Number, short};
 use crate::catalog::Entry;
 use crate::identify::findings::{Findings, Status};
-use crate::measure::draft::{Draft, Hold};
-use crate::model::{Member, Molecule};
+use crate::source::spec::{Constraint, MoleculeSpec};
+use crate::source::{Member, Molecule};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -66,7 +66,7 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
     let line = |span: std::ops::Range<usize>| ends.partition_point(|&end| end < span.start) + 1;
     let mut blocks = Vec::new();
     for table in file.molecule {
-        let one = Number::checked(line(table.species.span()), "ratio", 1.0, Hold::Free)?;
+        let one = Number::checked(line(table.species.span()), "ratio", 1.0, Constraint::Free)?;
         let mut members = vec![(table.species.into_inner(), one)];
         for (name, ratio) in table.ratios {
             let ratio = number(line(ratio.span()), "ratio", ratio.get_ref())?;
@@ -88,8 +88,7 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
         }
         blocks.push(Block { accepted: table.accept.unwrap_or(true), members, components });
     }
-    let v_lsr_kms = file.v_lsr_kms.map(|kms| Number::checked(line(kms.span()), KEYS[4], *kms.get_ref(), Hold::Free));
-    let v_lsr_kms = v_lsr_kms.transpose().context("v_lsr_kms has the range of an offset")?.map(|number| number.value);
+    let v_lsr_kms = file.v_lsr_kms.map(|kms| super::checked_v_lsr_kms(line(kms.span()), *kms.get_ref())).transpose()?;
     Ok(ModelFile { v_lsr_kms, catalog: file.catalog, blocks, ..ModelFile::default() })
 }
 
@@ -99,16 +98,18 @@ fn number(line: usize, key: &str, value: &Value) -> Result<Number> {
     let words: Vec<&str> = lower.split_whitespace().collect();
     let numbers: Vec<f64> = words.iter().filter_map(|word| word.parse().ok()).collect();
     match (&words[..], &numbers[..]) {
-        ([_], &[value]) => Number::checked(line, key, value, Hold::Free),
-        (["fixed", _] | [_, "fixed"], &[value]) => Number::checked(line, key, value, Hold::Fixed),
-        ([_, "within", _, _], &[value, low, high]) => Number::checked(line, key, value, Hold::Within([low, high])),
+        ([_], &[value]) => Number::checked(line, key, value, Constraint::Free),
+        (["fixed", _] | [_, "fixed"], &[value]) => Number::checked(line, key, value, Constraint::Fixed),
+        ([_, "within", _, _], &[value, low, high]) => {
+            Number::checked(line, key, value, Constraint::Within([low, high]))
+        }
         (["as", _, ..], _) => {
             let mut words: Vec<&str> = text.split_whitespace().skip(1).collect();
             let nth = words[1..].last().and_then(|word| word.parse::<usize>().ok());
             words.truncate(words.len() - usize::from(nth.is_some()));
             let nth =
                 nth.unwrap_or(1).checked_sub(1).with_context(|| format!("line {line}: components count from 1"))?;
-            Ok(Number { line, value: f64::NAN, hold: Hold::Free, tie: Some((words.join(" "), nth)) })
+            Ok(Number { line, value: f64::NAN, constraint: Constraint::Free, tie: Some((words.join(" "), nth)) })
         }
         _ => bail!(
             r#"line {line}: {key} = {value} is not of the form 150, "fixed 150", "150 within 100 200" or "as CH3CN 1""#
@@ -116,14 +117,14 @@ fn number(line: usize, key: &str, value: &Value) -> Result<Number> {
     }
 }
 
-/// The model, then the candidates. `drafts` are the findings' molecules with their holds, or empty if all are free.
-pub fn model_toml(findings: &Findings, drafts: &[Draft]) -> String {
-    let free: Vec<Draft> = findings.molecules.iter().cloned().map(Draft::from).collect();
-    let drafts = if drafts.is_empty() { &free } else { drafts };
+/// The model, then the candidates. `specs` are the findings' molecules with their holds, or empty if all are free.
+pub fn model_toml(findings: &Findings, specs: &[MoleculeSpec]) -> String {
+    let free: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
+    let specs = if specs.is_empty() { &free } else { specs };
     let mut text = format!("{PREAMBLE}format_version = {FORMAT_VERSION}\nv_lsr_kms = {:?}\n", findings.v_lsr_kms);
-    text.extend(drafts.iter().map(|draft| table(draft.clone(), true, &findings.entries)));
+    text.extend(specs.iter().map(|spec| table(spec.clone(), true, &findings.entries)));
     for verdict in &findings.verdicts {
-        if verdict.status == Status::Candidate && !drafts.iter().any(|draft| draft.has(verdict.entry)) {
+        if verdict.status == Status::Candidate && !specs.iter().any(|spec| spec.has(verdict.entry)) {
             let components = verdict.components.iter().map(|estimate| estimate.component).collect();
             let molecule = Molecule { members: vec![Member { entry: verdict.entry, ratio: 1.0 }], components };
             text += &table(molecule.into(), false, &findings.entries);
@@ -132,28 +133,28 @@ pub fn model_toml(findings: &Findings, drafts: &[Draft]) -> String {
     text
 }
 
-fn table(mut draft: Draft, accept: bool, entries: &[Entry]) -> String {
-    draft.normalise();
+fn table(mut spec: MoleculeSpec, accept: bool, entries: &[Entry]) -> String {
+    spec.normalise();
     let quoted = |text: String| Value::String(text).to_string();
-    let number = |value: f64, hold: Hold| match hold {
-        Hold::Free => short(value),
-        Hold::Fixed => quoted(format!("fixed {}", short(value))),
-        Hold::Within([low, high]) => quoted(format!("{} within {} {}", short(value), short(low), short(high))),
-        Hold::Tied { entry, component } => quoted(format!("as {} {}", entries[entry].name, component + 1)),
+    let number = |value: f64, constraint: Constraint| match constraint {
+        Constraint::Free => short(value),
+        Constraint::Fixed => quoted(format!("fixed {}", short(value))),
+        Constraint::Within([low, high]) => quoted(format!("{} within {} {}", short(value), short(low), short(high))),
+        Constraint::Tied { entry, component } => quoted(format!("as {} {}", entries[entry].name, component + 1)),
     };
     let name = |member: &Member| quoted(entries[member.entry].name.clone());
-    let Molecule { members, components } = &draft.molecule;
+    let Molecule { members, components } = &spec.molecule;
     let mut text = format!("\n[[molecule]]\nspecies = {}\naccept = {accept}\ncomponents = [\n", name(&members[0]));
-    for (component, holds) in components.iter().zip(&draft.holds) {
-        let cells = KEYS.iter().zip(component.values()).zip(*holds).skip(usize::from(component.foreground));
+    for (component, constraints) in components.iter().zip(&spec.constraints) {
+        let cells = KEYS.iter().zip(component.values()).zip(*constraints).skip(usize::from(component.foreground));
         let mut cells: Vec<String> =
-            cells.map(|((key, value), hold)| format!("{key} = {}", number(value, hold))).collect();
+            cells.map(|((key, value), constraint)| format!("{key} = {}", number(value, constraint))).collect();
         cells.extend(component.foreground.then(|| "foreground = true".into()));
         text += &format!("  {{ {} }},\n", cells.join(", "));
     }
     text += "]\n";
-    for (member, hold) in members.iter().zip(&draft.ratio_holds).skip(1) {
-        text += &format!("ratios.{} = {}\n", name(member), number(member.ratio, *hold));
+    for (member, constraint) in members.iter().zip(&spec.ratio_constraints).skip(1) {
+        text += &format!("ratios.{} = {}\n", name(member), number(member.ratio, *constraint));
     }
     text
 }

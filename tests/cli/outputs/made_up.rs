@@ -2,9 +2,10 @@
 
 use crate::common::Sandbox;
 use spectuner_mpi::catalog::{Entry, Line, Partition};
+use spectuner_mpi::forward::ForwardModel;
 use spectuner_mpi::identify::findings::*;
-use spectuner_mpi::model::{Component, Layer, Member, Molecule, Stage};
 use spectuner_mpi::physics::shifted_mhz;
+use spectuner_mpi::source::{Component, Layer, Member, Molecule};
 use spectuner_mpi::store::{self, Results};
 use spectuner_mpi::survey::band::Band;
 use spectuner_mpi::survey::{Beam, Survey, Window};
@@ -52,8 +53,8 @@ pub fn results(channels: usize) -> Results {
         let (t_ex_k, column_cm2) = ([150.0, 90.0, 120.0, 100.0, 100.0][entry], [2e16, 4e15, 9e15, 1e14, 5e13][entry]);
         Component::from_values([20.0, t_ex_k, column_cm2, 6.0, 0.0], false)
     };
-    let stage = Stage::new(band.clone(), &entries, V_LSR_KMS);
-    let model_k = stage.spectrum((0..3).map(|entry| Layer { entry, component: gas(entry) }));
+    let forward = ForwardModel::new(band.clone(), &entries, V_LSR_KMS);
+    let model_k = forward.spectrum((0..3).map(|entry| Layer { entry, component: gas(entry) }));
     let observed_mhz = |rest_mhz| shifted_mhz(rest_mhz, V_LSR_KMS);
     let segment = band.segments[0].clone();
     for at in segment.channels().filter(|&at| (segment.freq_mhz(at as f64) - observed_mhz(90_400.0)).abs() > 8.0) {

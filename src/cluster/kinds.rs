@@ -1,0 +1,21 @@
+//! Every kind of task, so that a rank can rebuild one from its name.
+
+use crate::executor::Decoder;
+use crate::{cube, identify, measure};
+use anyhow::{Context, Result};
+
+const KINDS: &[Decoder] = &[
+    Decoder::of::<identify::paper::fit::PackFit>(),
+    Decoder::of::<identify::joint::SearchTask>(),
+    Decoder::of::<identify::joint::DecoyTask>(),
+    Decoder::of::<identify::joint::Absorber>(),
+    Decoder::of::<identify::joint::ReviseTask>(),
+    Decoder::of::<measure::tasks::FitTask>(),
+    Decoder::of::<measure::tasks::EditTask>(),
+    Decoder::of::<measure::tasks::LimitTask>(),
+    Decoder::of::<cube::tile::Tile>(),
+];
+
+pub fn decoder(name: &str) -> Result<&'static Decoder> {
+    KINDS.iter().find(|kind| kind.name == name).with_context(|| format!("no kind of task is called {name}"))
+}

@@ -1,0 +1,244 @@
+//! Radiative transfer: layers to brightness, in the blocks of channels that their lines touch.
+
+use super::jacobian::{Jacobian, ParameterIndices};
+use super::opacity::Opacity;
+use super::{ForwardModel, Layer, Patch, SparseSpectrum, Stretch};
+use crate::cores;
+use crate::physics::redshift;
+use crate::simd::{LEVEL, exp2_m1, load, store};
+use crate::survey::band::BLOCK;
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use std::cell::RefCell;
+use std::f32::consts::LOG2_E;
+
+/// The rest of the model, on top of which layers are evaluated.
+#[derive(Clone, Copy)]
+pub struct Behind<'a> {
+    /// Empty if there is none.
+    pub model_k: &'a [f32],
+    /// Of its foreground clouds, which dim the new layers too. Empty if there are none.
+    pub transmission: &'a [f32],
+    /// For a decoy: the layers meet the rest of the model, and the data, this many channels further on.
+    pub shift: usize,
+}
+
+impl Behind<'_> {
+    pub const NOTHING: Self = Self { model_k: &[], transmission: &[], shift: 0 };
+
+    /// The first of the channels that a block meets. A shift wraps around the band.
+    #[inline(always)]
+    pub fn start(&self, block: usize) -> usize {
+        let (start, starts) = (block * BLOCK + self.shift, self.model_k.len().wrapping_sub(BLOCK - 1));
+        if start < starts { start } else { start - starts }
+    }
+}
+
+/// What some layers add to a spectrum. Its buffers are reused, so only a spectrum that is shared among cores allocates.
+#[derive(Default)]
+pub struct Workspace {
+    /// Nothing is evaluated outside it.
+    stretch: Stretch,
+    /// Zero outside the touched blocks.
+    values_k: Vec<f32>,
+    /// A bit for each block.
+    touched: Vec<u64>,
+    /// The touched blocks, ascending.
+    blocks: Vec<usize>,
+    opacity: Opacity,
+    pub(super) jacobian: Jacobian,
+}
+
+impl Workspace {
+    /// Lends one of this thread's workspaces.
+    pub fn with<T>(forward: &ForwardModel, work: impl FnOnce(&mut Self) -> T) -> T {
+        Self::within(forward, forward.whole(), work)
+    }
+
+    /// What `read` makes of some layers' spectrum, for each of the stretches into which they divide the band.
+    pub fn by_stretch<T: Send>(
+        forward: &ForwardModel,
+        behind: Behind,
+        layers: &[Layer],
+        read: impl Fn(&Self) -> T + Sync,
+    ) -> Vec<T> {
+        cores::map(forward.stretches(layers, false), |stretch| {
+            Self::within(forward, stretch, |workspace| {
+                workspace.accumulate(*LEVEL, forward, behind, layers);
+                read(workspace)
+            })
+        })
+    }
+
+    /// Lends a workspace that shows only a stretch of the band.
+    pub fn within<T>(forward: &ForwardModel, stretch: Stretch, work: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local!(static SPARE: RefCell<Vec<Workspace>> = const { RefCell::new(Vec::new()) });
+        let mut workspace = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        workspace.clear();
+        workspace.stretch = stretch;
+        workspace.values_k.resize(forward.band.channels(), 0.0);
+        workspace.touched.resize(forward.band.channels().div_ceil(64 * BLOCK), 0);
+        let result = work(&mut workspace);
+        SPARE.with_borrow_mut(|spare| spare.push(workspace));
+        result
+    }
+
+    /// One value for each channel of the band.
+    pub fn values_k(&self) -> &[f32] {
+        &self.values_k
+    }
+
+    /// The blocks outside which all values are zero, ascending.
+    pub fn blocks(&self) -> &[usize] {
+        &self.blocks
+    }
+
+    /// The channels of those blocks.
+    pub fn channels(&self) -> impl Iterator<Item = usize> {
+        self.blocks.iter().flat_map(|block| block * BLOCK..(block + 1) * BLOCK)
+    }
+
+    pub fn patch(&self, block: usize) -> Patch {
+        (block, self.values_k.as_chunks().0[block])
+    }
+
+    /// Of all the blocks that are evaluated.
+    pub fn patches(&self) -> impl Iterator<Item = Patch> {
+        self.blocks.iter().map(|&block| self.patch(block))
+    }
+
+    /// Replaces the spectrum with the change that the layers make to what is behind them.
+    pub fn evaluate(&mut self, forward: &ForwardModel, behind: Behind, layers: &[Layer]) {
+        self.clear();
+        if forward.stretches(layers, false).len() == 1 || self.stretch != forward.whole() {
+            return self.accumulate(*LEVEL, forward, behind, layers);
+        }
+        for &(block, values_k) in SparseSpectrum::of(forward, behind, layers).patches() {
+            self.blocks.push(block);
+            self.values_k.as_chunks_mut().0[block] = values_k;
+        }
+    }
+
+    /// Changes the spectrum's sign, ready for more to be evaluated over it.
+    pub(super) fn negate(&mut self) {
+        for block in self.blocks.drain(..) {
+            self.values_k[block * BLOCK..][..BLOCK].iter_mut().for_each(|value_k| *value_k = -*value_k);
+            self.touched[block / 64] |= 1 << (block % 64);
+        }
+    }
+
+    /// The number of vectors of exponentials that this workspace has worked out so far, for benchmarks.
+    pub fn exponentials(&self) -> usize {
+        self.opacity.exponentials
+    }
+
+    pub(super) fn accumulate(&mut self, level: Level, forward: &ForwardModel, behind: Behind, layers: &[Layer]) {
+        dispatch!(level, simd => self.transfer::<_, false>(simd, forward, behind, layers, &[]));
+    }
+
+    /// Also works out the slopes against each of a number of variables, to which each layer has its wiring.
+    pub fn evaluate_with_slopes(
+        &mut self,
+        forward: &ForwardModel,
+        behind: Behind,
+        layers: &[Layer],
+        indices: &[ParameterIndices],
+        count: usize,
+    ) {
+        self.clear();
+        self.jacobian.reset(self.values_k.len() / BLOCK, count);
+        dispatch!(*LEVEL, simd => self.transfer::<_, true>(simd, forward, behind, layers, indices));
+    }
+
+    fn clear(&mut self) {
+        for block in self.blocks.drain(..) {
+            self.values_k[block * BLOCK..][..BLOCK].fill(0.0);
+        }
+    }
+
+    #[inline(always)]
+    fn transfer<S: Simd, const SLOPES: bool>(
+        &mut self,
+        simd: S,
+        forward: &ForwardModel,
+        behind: Behind,
+        layers: &[Layer],
+        indices: &[ParameterIndices],
+    ) {
+        for foreground in [false, true] {
+            for (index, layer) in layers.iter().enumerate() {
+                if layer.component.foreground == foreground {
+                    self.opacity.draw::<S, SLOPES>(simd, forward, &self.stretch, layer);
+                    self.add::<S, SLOPES>(
+                        simd,
+                        forward,
+                        behind,
+                        layer,
+                        if SLOPES { indices[index] } else { [None; 6] },
+                    );
+                }
+            }
+        }
+        for (word, bits) in self.touched.iter_mut().enumerate() {
+            while *bits != 0 {
+                self.blocks.push(word * 64 + bits.trailing_zeros() as usize);
+                *bits &= *bits - 1;
+            }
+        }
+    }
+
+    /// Adds the layer whose opacity has just been drawn.
+    #[inline(always)]
+    fn add<S: Simd, const SLOPES: bool>(
+        &mut self,
+        simd: S,
+        forward: &ForwardModel,
+        behind: Behind,
+        layer: &Layer,
+        indices: ParameterIndices,
+    ) {
+        let (component, drawn) = (&layer.component, &self.opacity);
+        // Gas at a redshift z is seen as gas at rest that is 1 + z times colder.
+        let (per_k, size2) =
+            (((1.0 + redshift(forward.v_lsr_kms)) / component.t_ex_k) as f32, (component.size_arcsec as f32).powi(2));
+        let one = f32x16::splat(simd, 1.0);
+        for (index, (&block, absorbed)) in drawn.blocks[..drawn.len].iter().zip(&drawn.absorbed).enumerate() {
+            let (start, absorbed) = (block * BLOCK, absorbed.get(simd));
+            self.touched[block / 64] |= 1 << (block % 64);
+            let (so_far_k, photon_k) = (load(simd, &self.values_k, start), load(simd, &forward.photon_k, start));
+            let radiation_k = photon_k / exp2_m1((photon_k * (per_k * LOG2_E)).min(60.0));
+            let mut contrast_k = radiation_k - load(simd, &forward.backlight_k, start);
+            let (mut filling, mut seen) = (one, one);
+            if component.foreground {
+                contrast_k -= so_far_k;
+                if !behind.model_k.is_empty() {
+                    contrast_k -= load(simd, behind.model_k, behind.start(block));
+                }
+            } else {
+                filling = one * size2 / (load(simd, &forward.beam_arcsec2, start) + size2);
+                seen = filling;
+                if !behind.transmission.is_empty() {
+                    seen *= load(simd, behind.transmission, behind.start(block));
+                }
+            }
+            let opaque_k = seen * contrast_k;
+            store(opaque_k.mul_add(absorbed, so_far_k), &mut self.values_k, start);
+            if SLOPES {
+                if component.foreground {
+                    self.jacobian.dim(block, one - absorbed);
+                }
+                let [by_t, by_column, by_fwhm, by_offset] = &drawn.slopes[index];
+                let warming_k = radiation_k * (radiation_k + photon_k) * per_k;
+                let by_column_k = opaque_k * by_column.get(simd);
+                let slopes_k = [
+                    opaque_k * absorbed * (one - filling) * 2.0,
+                    opaque_k.mul_add(by_t.get(simd), seen * warming_k * absorbed),
+                    by_column_k,
+                    opaque_k * by_fwhm.get(simd),
+                    opaque_k * by_offset.get(simd),
+                    by_column_k,
+                ];
+                self.jacobian.add(block, indices, slopes_k);
+            }
+        }
+    }
+}

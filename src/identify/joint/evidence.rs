@@ -1,0 +1,130 @@
+//! How far the data bears out an entry's lines, beyond what chance would give in this spectrum.
+
+use super::Wave;
+use crate::cores;
+use crate::forward::Workspace;
+use crate::inference::{Likelihood, Objective};
+use crate::source::Layer;
+use crate::survey::band::BLOCK;
+use crate::survey::smooth::Triangle;
+use serde::{Deserialize, Serialize};
+
+/// Lines that are predicted to be weaker than this many σ say nothing.
+pub const TELLING_SIGMAS: f32 = 1.5;
+/// Only this many of the strongest lines count towards the Bayes factor, which by then is decisive either way.
+const TELLING_LINES: usize = 50;
+/// A predicted line is seen if the data has this many σ there.
+pub const SEEN_SIGMAS: f32 = 2.8;
+/// Noise alone often gains this much, in one line of the hundreds that are tried.
+const LEAST_GAIN: f64 = 2.5;
+/// The least share of the data that makes a line the entry's own, and the least that makes it clean.
+pub const OWN_SHARE: f32 = 0.3;
+const CLEAN_SHARE: f32 = 0.7;
+/// The lines in so many blocks are worth lending to another core.
+const PIECE_BLOCKS: usize = 1000;
+
+/// The entry's predicted lines that are strong enough to see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LineCounts {
+    /// Seen, and mostly this entry's.
+    pub clean: usize,
+    /// Seen, but shared with other carriers.
+    pub blended: usize,
+    /// The data is well below the prediction.
+    pub missing: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    pub entry: usize,
+    /// The fall in cost that its layers bring.
+    pub gain: f64,
+    /// Of the Bayes factor for the entry against chance.
+    pub ln_factor: f64,
+    /// What has been taken off that, because its decoys did well.
+    pub handicap: f64,
+    pub counts: LineCounts,
+    /// Whether any line is seen of which it supplies a real part.
+    pub is_seen: bool,
+}
+
+/// One peak or trough of the entry's model, smoothed to the line width.
+#[derive(Clone)]
+struct Prediction {
+    /// In σ, negative in absorption.
+    expected: f32,
+    observed: f32,
+    share: f32,
+}
+
+impl Evidence {
+    /// For layers of one entry, which are not in the objective's model. `freedom` is the ln of the number of tries.
+    pub(super) fn new(wave: Wave, objective: &Objective, entry: usize, layers: &[Layer], freedom: f64) -> Self {
+        let (gain, mut lines) = Workspace::with(wave.forward, |workspace| {
+            workspace.evaluate(wave.forward, objective.fixed.behind(objective.shift), layers);
+            let lines = cores::map(workspace.blocks().chunks(PIECE_BLOCKS), |blocks| {
+                predictions(wave, objective, workspace, blocks)
+            });
+            (-objective.likelihood.cost(objective.fixed, objective.shift, workspace), lines.concat())
+        });
+        lines.sort_by(|a, b| b.expected.abs().total_cmp(&a.expected.abs()));
+        let null = &wave.context.null;
+        let ln_factor = |line: &Prediction| null.factor_expecting(line.expected, line.observed).ln();
+        // Ranks cannot see that a line is far too weak, but the gain can.
+        let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(1.5 * gain)
+            - freedom
+            - wave.abundance_cost(layers);
+        let mut evidence = Self { entry, gain, ln_factor, ..Self::default() };
+        for line in &lines {
+            let (expected, observed) = (line.expected.abs(), line.observed * line.expected.signum());
+            if observed < 0.5 * expected && observed < expected - 2.5 {
+                evidence.counts.missing += 1;
+            } else if observed >= SEEN_SIGMAS {
+                *if line.share >= CLEAN_SHARE { &mut evidence.counts.clean } else { &mut evidence.counts.blended } += 1;
+                evidence.is_seen |= line.share >= OWN_SHARE * Likelihood::asymmetric_reading(expected);
+            }
+        }
+        evidence
+    }
+
+    /// The ln of the Bayes factor, if a line is seen.
+    pub fn weight(&self) -> f64 {
+        if self.is_seen && self.gain > LEAST_GAIN { self.ln_factor - self.handicap } else { f64::NEG_INFINITY }
+    }
+}
+
+fn predictions(wave: Wave, objective: &Objective, workspace: &Workspace, blocks: &[usize]) -> Vec<Prediction> {
+    let (fixed, ours_k, scatter) = (objective.fixed, workspace.values_k(), wave.context.null.scatter);
+    let behind = fixed.behind(objective.shift);
+    let met = |channel: usize| behind.start(channel / BLOCK) + channel % BLOCK;
+    let spread_k =
+        |channel: usize| objective.likelihood.spread_k(fixed.noise_k[met(channel)], fixed.model_k()[met(channel)]);
+    let mut lines = Vec::new();
+    for &block in blocks {
+        let segment = wave.forward.band.segment_of(block * BLOCK);
+        let least_k = 0.4 * TELLING_SIGMAS * fixed.noise_k[behind.start(block)];
+        for channel in block * BLOCK..((block + 1) * BLOCK).min(segment.channels().end) {
+            let height_k = ours_k[channel].abs();
+            let is_top = || {
+                let before_k = if channel > segment.start { ours_k[channel - 1].abs() } else { 0.0 };
+                height_k > before_k && (channel + 1 == segment.channels().end || height_k >= ours_k[channel + 1].abs())
+            };
+            if height_k < least_k || !is_top() || fixed.data_k[met(channel)].is_nan() {
+                continue;
+            }
+            let around = Triangle::new(segment, wave.context.fwhm_kms, channel);
+            let expected = around.significance(|c| ours_k[c] / spread_k(c)) / scatter;
+            if expected.abs() >= TELLING_SIGMAS {
+                let observed =
+                    around.significance(|c| (fixed.data_k[met(c)] - fixed.model_k()[met(c)]) / spread_k(c)) / scatter;
+                let (own_k, data_k) = (around.mean(|c| ours_k[c]).abs(), around.mean(|c| fixed.data_k[met(c)]).abs());
+                lines.push(Prediction {
+                    expected,
+                    observed,
+                    share: own_k / data_k.max(own_k + around.mean(|c| fixed.model_k()[met(c)])),
+                });
+            }
+        }
+    }
+    lines
+}

@@ -1,0 +1,276 @@
+//! The peak-matching loss of the paper's section 2.4, and the chi-square loss to compare it with.
+
+use crate::forward::Workspace;
+use crate::peaks::{self, Peak};
+use crate::simd::{LEVEL, Lanes, load};
+use crate::survey::band::{BLOCK, Band, Segment};
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use serde::{Deserialize, Serialize};
+
+/// Heights and prominences must reach this many times the noise.
+const THRESHOLD_SIGMAS: f32 = 4.0;
+/// R in Equation 4.
+const DEPTH: f32 = 0.25;
+/// A model's peak has reached its base when it has fallen to this share of its height.
+const BASE_SHARE: f32 = 2e-3;
+
+/// Two fractional channels of the band.
+pub type Span = [f64; 2];
+
+/// The data, and its peaks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Observed {
+    /// With no negative or blank channels, less any model that has been subtracted.
+    data_k: Vec<f32>,
+    /// P. Infinite in blank channels.
+    threshold_k: Vec<f32>,
+    /// Each channel's part in the mean of the windows' means (Equation 3).
+    weights: Vec<f32>,
+    spans: Vec<Span>,
+    /// For each block, the first span that does not end before it.
+    first_spans: Vec<u32>,
+}
+
+/// A model's peak where it meets an observed one, or all of it if it meets none.
+#[derive(Clone, Copy, Debug)]
+pub struct Match {
+    pub span: Span,
+    pub is_true: bool,
+    /// Its term in Equation 2.
+    pub loss_k: f32,
+    /// Equation 18 or 21, before it is shared among the molecules.
+    pub score: f32,
+}
+
+impl Observed {
+    /// Peaks that hold one of the `ignored` fractional channels, which ascend, take no part.
+    pub fn new(band: &Band, ignored: &[f64]) -> Self {
+        let data_k: Vec<f32> = band.data_k.iter().map(|&k| k.max(0.0)).collect();
+        let threshold =
+            |(k, noise_k): (&f32, &f32)| if k.is_nan() { f32::INFINITY } else { THRESHOLD_SIGMAS * noise_k };
+        let threshold_k: Vec<f32> = band.data_k.iter().zip(&band.noise_k).map(threshold).collect();
+        let (mut weights, mut spans) = (vec![0.0; data_k.len()], Vec::new());
+        for segment in &band.segments {
+            let valid = || segment.channels().filter(|&channel| !band.data_k[channel].is_nan());
+            let weight = 1.0 / (valid().count() * band.segments.len()) as f32;
+            valid().for_each(|channel| weights[channel] = weight);
+            spans.extend(spans_in(&data_k, &threshold_k, segment));
+        }
+        spans.retain(|&[left, right]| ignored.get(ignored.partition_point(|&c| c < left)).is_none_or(|&c| c > right));
+        let first_span = |block| spans.partition_point(|span| span[1] < (block * BLOCK) as f64) as u32;
+        Self { first_spans: (0..data_k.len() / BLOCK).map(first_span).collect(), data_k, threshold_k, weights, spans }
+    }
+
+    /// The data less a model. Its peaks stay those of the data.
+    pub fn less(&self, model_k: &[f32]) -> Self {
+        Self { data_k: self.data_k.iter().zip(model_k).map(|(data, model)| data - model).collect(), ..self.clone() }
+    }
+
+    /// The peaks of a model spectrum.
+    pub fn spans_of(&self, band: &Band, model_k: &[f32]) -> Vec<Span> {
+        band.segments.iter().flat_map(|segment| spans_in(model_k, &self.threshold_k, segment)).collect()
+    }
+
+    /// All of a model spectrum's peaks, against the data's.
+    pub fn matches(&self, band: &Band, model_k: &[f32]) -> Vec<Match> {
+        let mut matches = Vec::new();
+        for span in self.spans_of(band, model_k) {
+            self.compare(band.segment_of(span[0] as usize), model_k, span, |found| matches.push(found));
+        }
+        matches
+    }
+
+    /// Equation 2, less its value with no model. `spans` is room to work in.
+    pub fn peak_loss_k(&self, band: &Band, workspace: &Workspace, spans: &mut Vec<Span>) -> f64 {
+        dispatch!(*LEVEL, simd => self.peak_loss_in(simd, band, workspace.values_k(), workspace.blocks(), spans))
+    }
+
+    #[inline(always)]
+    fn peak_loss_in<S: Simd>(
+        &self,
+        simd: S,
+        band: &Band,
+        model_k: &[f32],
+        mut blocks: &[usize],
+        spans: &mut Vec<Span>,
+    ) -> f64 {
+        let (mut errors_k, mut loss_k) = (f32x16::splat(simd, 0.0), 0.0);
+        while let Some(&first) = blocks.first() {
+            let segment = band.segment_of(first * BLOCK);
+            let here = blocks.split_off(..blocks.partition_point(|&block| block < segment.blocks().end));
+            let window_k = &model_k[segment.channels()];
+            spans.clear();
+            for start in here.unwrap_or_default().iter().map(|block| block * BLOCK) {
+                let (ours_k, data_k) = (load(simd, model_k, start), load(simd, &self.data_k, start));
+                errors_k = ((data_k - ours_k).abs() - data_k.abs()).mul_add(load(simd, &self.weights, start), errors_k);
+                let before_k = if start > segment.start { model_k[start - 1] } else { f32::INFINITY };
+                let after_k = model_k.get(start + BLOCK).copied().unwrap_or_default();
+                let tops = ours_k.simd_ge(load(simd, &self.threshold_k, start))
+                    & ours_k.simd_gt(ours_k.shift_elements_right::<1>(before_k))
+                    & ours_k.simd_ge(ours_k.shift_elements_left::<1>(after_k));
+                let mut tops = tops.to_bitmask();
+                while tops != 0 {
+                    let top = start + tops.trailing_zeros() as usize;
+                    tops &= tops - 1;
+                    let floor_k = BASE_SHARE * model_k[top];
+                    if let Some(peak) = peaks::at(window_k, top - segment.start, self.threshold_k[top], DEPTH, floor_k)
+                    {
+                        merge(spans, &peak, segment);
+                    }
+                }
+            }
+            for &span in spans.iter() {
+                self.compare(segment, model_k, span, |found| loss_k += f64::from(found.loss_k));
+            }
+        }
+        loss_k + f64::from(errors_k.reduce_sum())
+    }
+
+    /// Σ ((data - model) / noise)², less its value with no model.
+    pub fn chi_square(&self, workspace: &Workspace) -> f64 {
+        let mut sums = Lanes::default();
+        dispatch!(*LEVEL, simd => for start in workspace.blocks().iter().map(|block| block * BLOCK) {
+            let per_k = f32x16::splat(simd, THRESHOLD_SIGMAS) / load(simd, &self.threshold_k, start);
+            let (model, data) = (load(simd, workspace.values_k(), start) * per_k, load(simd, &self.data_k, start) * per_k);
+            sums.add(model, model - data * 2.0);
+        });
+        sums.sum()
+    }
+
+    /// Equations 5 to 15, 18 and 21 for one of the model's peaks.
+    #[inline(always)]
+    fn compare(&self, segment: &Segment, model_k: &[f32], ours: Span, mut tell: impl FnMut(Match)) {
+        let mut next = self.first_spans[ours[0] as usize / BLOCK] as usize;
+        next += self.spans[next..].iter().take_while(|theirs| theirs[1] <= ours[0]).count();
+        let mut is_true = false;
+        for theirs in self.spans[next..].iter().take_while(|theirs| theirs[0] < ours[1]) {
+            is_true = true;
+            let span = [ours[0].max(theirs[0]), ours[1].min(theirs[1])];
+            let [error_k, data_k, model_k] = means(span, &self.data_k, model_k, |d, m| [(d - m).abs(), d, m]);
+            let dice = (2.0 * (span[1] - span[0]) / (ours[1] - ours[0] + theirs[1] - theirs[0])) as f32;
+            let cap_k = if model_k < data_k { 0.0 } else { f32::INFINITY };
+            let score = (1.0 - error_k / data_k).max(0.0);
+            tell(Match { span, is_true, loss_k: (error_k - dice * data_k).min(cap_k), score });
+        }
+        if !is_true {
+            let centre = 0.5 * (ours[0] + ours[1]);
+            let threshold_k = self.threshold_k[(centre + 0.5) as usize];
+            let [over_data_k, over_threshold_k, model_k] =
+                means(ours, &self.data_k, model_k, |d, m| [(m - d).max(0.0), (m - threshold_k).max(0.0), m]);
+            let error_k = over_data_k.min(over_threshold_k);
+            let loss_k = error_k * self.remoteness(segment, centre, next);
+            tell(Match { span: ours, is_true, loss_k, score: -error_k / model_k });
+        }
+    }
+
+    /// W of Equation 14, at a channel that lies just before the span `next`.
+    #[inline(always)]
+    fn remoteness(&self, segment: &Segment, channel: f64, next: usize) -> f32 {
+        let [first, last] = [segment.start, segment.start + segment.len - 1].map(|edge| edge as f64);
+        let centre = |index: usize| self.spans.get(index).map(|span| 0.5 * (span[0] + span[1]));
+        let remoteness =
+            match (centre(next.wrapping_sub(1)).filter(|&c| c >= first), centre(next).filter(|&c| c <= last)) {
+                (Some(left), Some(right)) => 2.0 * (channel - left).min(right - channel) / (right - left),
+                (Some(left), None) => (channel - left) / (last - left),
+                (None, Some(right)) => (right - channel) / (right - first),
+                (None, None) => 1.0,
+            };
+        remoteness as f32
+    }
+}
+
+impl Match {
+    /// The mean of a spectrum across it (Equation 20).
+    pub fn mean_k(&self, values_k: &[f32]) -> f32 {
+        means(self.span, values_k, values_k, |value, _| [value])[0]
+    }
+}
+
+fn spans_in(values_k: &[f32], threshold_k: &[f32], segment: &Segment) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for peak in peaks::find(&values_k[segment.channels()], |index| threshold_k[segment.start + index], DEPTH) {
+        merge(&mut spans, &peak, segment);
+    }
+    spans
+}
+
+/// Adds a peak's span to those before it, joining any that overlap.
+#[inline(always)]
+fn merge(spans: &mut Vec<Span>, peak: &Peak, segment: &Segment) {
+    let mut span = peak.span.map(|index| index + segment.start as f64);
+    while let Some(last) = spans.pop_if(|last| last[1] >= span[0]) {
+        span = [last[0].min(span[0]), last[1].max(span[1])];
+    }
+    spans.push(span);
+}
+
+/// The means of some functions of the data and the model over a span, by the trapezoidal rule.
+#[inline(always)]
+fn means<const N: usize>(span: Span, data_k: &[f32], model_k: &[f32], of: impl Fn(f32, f32) -> [f32; N]) -> [f32; N] {
+    let first = span[0] as usize;
+    let [left, right] = span.map(|end| (end - first as f64) as f32);
+    let channels = first..(first + right as usize + 2).min(data_k.len());
+    let (mut sums, mut from, mut step) = ([0.0; N], left, 0.0);
+    for (data_k, model_k) in data_k[channels.clone()].windows(2).zip(model_k[channels].windows(2)) {
+        let between = |pair: &[f32], x: f32| pair[0] + (x - step) * (pair[1] - pair[0]);
+        let to = right.min(step + 1.0);
+        let [start, end] = [from, to].map(|x| of(between(data_k, x), between(model_k, x)));
+        sums = std::array::from_fn(|which| sums[which] + (start[which] + end[which]) * (to - from));
+        (from, step) = (to, step + 1.0);
+    }
+    let scale = 0.5 / (right - left).max(f32::MIN_POSITIVE);
+    sums.map(|sum| sum * scale)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::survey::{Beam, Survey, Window};
+
+    /// Each line is a centre and a standard deviation in channels, and a height in K.
+    #[derive(Deserialize)]
+    struct Case {
+        channels: usize,
+        noise_k: f32,
+        observed: Vec<Vec<[f32; 3]>>,
+        model: Vec<Vec<[f32; 3]>>,
+        loss_k: f64,
+    }
+
+    fn band_of(case: &Case, windows: &[Vec<[f32; 3]>]) -> Band {
+        let window = |(index, lines): (usize, &Vec<[f32; 3]>)| {
+            let at =
+                |x: f32| lines.iter().map(|[centre, sigma, k]| k * (-0.5 * ((x - centre) / sigma).powi(2)).exp()).sum();
+            Window {
+                name: String::new(),
+                first_mhz: 1e5 + 1e4 * index as f64,
+                step_mhz: 0.1,
+                temp_k: (0..case.channels).map(|channel| at(channel as f32)).collect(),
+                beam: Beam::Dish { diameter_m: 30.0 },
+                noise_k: None,
+                continuum_k: 0.0,
+            }
+        };
+        let survey = Survey { windows: windows.iter().enumerate().map(window).collect(), notes: Vec::new() };
+        let mut band = Band::new(&survey, |_| 1);
+        band.noise_k.fill(case.noise_k);
+        band
+    }
+
+    #[test]
+    fn the_loss_agrees_with_the_original_tool() {
+        let cases: Vec<Case> = serde_json::from_str(include_str!("../../../tests/vectors/loss.json")).unwrap();
+        for case in cases {
+            let band = band_of(&case, &case.observed);
+            let model_k: Vec<f32> = band_of(&case, &case.model).data_k.iter().map(|k| k.max(0.0)).collect();
+            let observed = Observed::new(&band, &[]);
+            let constant_k: f32 = observed.data_k.iter().zip(&observed.weights).map(|(k, weight)| k * weight).sum();
+            let blocks: Vec<usize> = (0..band.channels() / BLOCK).collect();
+            let change_k =
+                dispatch!(*LEVEL, simd => observed.peak_loss_in(simd, &band, &model_k, &blocks, &mut Vec::new()));
+            let loss_k = f64::from(constant_k) + change_k;
+            let size_k: f32 = observed.matches(&band, &model_k).iter().map(|found| found.loss_k.abs()).sum();
+            assert!((loss_k - case.loss_k).abs() < 0.02 * f64::from(size_k), "{loss_k} and {}", case.loss_k);
+        }
+    }
+}

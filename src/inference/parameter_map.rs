@@ -1,0 +1,177 @@
+//! How the variables of a fit make molecules.
+
+use crate::forward::ParameterIndices;
+use crate::inference::Quadratic;
+use crate::source::{Component, Layer, Member, Molecule};
+use serde::{Deserialize, Serialize};
+
+/// A number that a fit may change. Its fields are in the fit's own coordinates: logarithms, if `is_log`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub is_log: bool,
+    pub start: f64,
+    /// Equal for a variable that is held fixed.
+    pub bounds: [f64; 2],
+    /// How far one step of a descent may move it.
+    pub stride: f64,
+    /// The mean and the standard deviation of a normal prior.
+    pub prior: Option<[f64; 2]>,
+}
+
+impl Variable {
+    /// For a descent, all of a component's values but its offset must be of this kind, and so must ratios.
+    pub fn log(start: f64, bounds: [f64; 2]) -> Self {
+        Self { is_log: true, ..Self::linear(start.ln(), bounds.map(f64::ln), 1.0) }
+    }
+
+    pub fn linear(start: f64, bounds: [f64; 2], stride: f64) -> Self {
+        Self { is_log: false, start: start.clamp(bounds[0], bounds[1]), bounds, stride, prior: None }
+    }
+
+    pub fn fixed(value: f64) -> Self {
+        Self::linear(value, [value; 2], 1.0)
+    }
+
+    /// A component's five values, each free within its bounds.
+    pub fn of_component(component: &Component, bounds: &[[f64; 2]; 5]) -> [Self; 5] {
+        let log = |index: usize, stride| Self { stride, ..Self::log(component.values()[index], bounds[index]) };
+        let size = if component.foreground { Self::fixed(component.size_arcsec) } else { log(0, 0.7) };
+        [
+            size,
+            log(1, 0.6),
+            log(2, 1.5),
+            log(3, 0.4),
+            Self::linear(component.offset_kms, bounds[4], 0.4 * component.fwhm_kms),
+        ]
+    }
+
+    /// With a prior about a value. For a logarithmic variable, `sigma` is in e-folds.
+    pub fn expecting(self, value: f64, sigma: f64) -> Self {
+        Self { prior: Some([if self.is_log { value.ln() } else { value }, sigma]), ..self }
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.bounds[0] < self.bounds[1]
+    }
+
+    /// Minus the logarithm of its prior, less a constant.
+    pub fn prior_cost(&self, x: f64) -> f64 {
+        self.prior.filter(|_| self.is_free()).map_or(0.0, |[mean, sigma]| 0.5 * ((x - mean) / sigma).powi(2))
+    }
+
+    pub fn value(&self, x: f64) -> f64 {
+        if self.is_log { x.exp() } else { x }
+    }
+}
+
+/// A molecule, with an index into the variables in place of each number.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// Each entry, and its ratio.
+    pub members: Vec<(usize, usize)>,
+    /// The five values of each, and the component that gives all else, such as whether it is in the foreground.
+    pub components: Vec<([usize; 5], Component)>,
+}
+
+/// Values are tied by giving them the same variable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ParameterMap {
+    pub variables: Vec<Variable>,
+    pub parts: Vec<Part>,
+}
+
+impl ParameterMap {
+    /// Gives the variable's index.
+    pub fn add_variable(&mut self, variable: Variable) -> usize {
+        self.variables.push(variable);
+        self.variables.len() - 1
+    }
+
+    /// Adds a molecule whose numbers are all variables of their own.
+    pub fn add_molecule(
+        &mut self,
+        molecule: &Molecule,
+        mut values: impl FnMut(&Component) -> [Variable; 5],
+        mut ratio: impl FnMut(&Member) -> Variable,
+    ) {
+        let components = molecule.components.iter().map(|c| (values(c).map(|v| self.add_variable(v)), *c)).collect();
+        let members = molecule.members.iter().map(|member| (member.entry, self.add_variable(ratio(member)))).collect();
+        self.parts.push(Part { members, components });
+    }
+
+    pub fn start(&self) -> Vec<f64> {
+        self.variables.iter().map(|variable| variable.start).collect()
+    }
+
+    pub fn bounds(&self) -> Vec<[f64; 2]> {
+        self.variables.iter().map(|variable| variable.bounds).collect()
+    }
+
+    pub fn strides(&self) -> Vec<f64> {
+        self.variables.iter().map(|variable| variable.stride).collect()
+    }
+
+    /// The entry of each of [`Self::layers`].
+    pub fn entries(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().flat_map(|part| part.components.iter().flat_map(|_| &part.members)).map(|member| member.0)
+    }
+
+    pub fn molecules(&self, x: &[f64]) -> Vec<Molecule> {
+        let molecule = |part: &Part| Molecule {
+            members: part.members.iter().map(|&(entry, ratio)| Member { entry, ratio: self.value(ratio, x) }).collect(),
+            components: part.components.iter().map(|component| self.component(component, x)).collect(),
+        };
+        self.parts.iter().map(molecule).collect()
+    }
+
+    pub fn layers_at(&self, x: &[f64]) -> Vec<Layer> {
+        let mut layers = Vec::new();
+        self.layers(x, &mut layers);
+        layers
+    }
+
+    /// Replaces `layers` with those of the molecules, without allocating.
+    pub fn layers(&self, x: &[f64], layers: &mut Vec<Layer>) {
+        layers.clear();
+        for part in &self.parts {
+            for component in part.components.iter().map(|component| self.component(component, x)) {
+                let member = |&(entry, ratio): &(usize, usize)| Member { entry, ratio: self.value(ratio, x) };
+                layers.extend(part.members.iter().map(member).map(|member| member.layer(component)));
+            }
+        }
+    }
+
+    /// One for each of [`Self::layers`].
+    pub fn indices(&self) -> Vec<ParameterIndices> {
+        let wire = |index: usize| self.variables[index].is_free().then_some(index as u16);
+        let mut indices = Vec::new();
+        for part in &self.parts {
+            for &([size, t, column, fwhm, offset], _) in &part.components {
+                indices.extend(part.members.iter().map(|&(_, ratio)| [size, t, column, fwhm, offset, ratio].map(wire)));
+            }
+        }
+        indices
+    }
+
+    pub fn prior_cost(&self, x: &[f64]) -> f64 {
+        self.variables.iter().zip(x).map(|(variable, &x)| variable.prior_cost(x)).sum()
+    }
+
+    pub fn add_priors(&self, x: &[f64], around: &mut Quadratic) {
+        around.cost += self.prior_cost(x);
+        for (index, variable) in self.variables.iter().enumerate() {
+            if let Some([mean, sigma]) = variable.prior.filter(|_| variable.is_free()) {
+                around.slopes[index] += (x[index] - mean) / (sigma * sigma);
+                around.curvature[(index, index)] += 1.0 / (sigma * sigma);
+            }
+        }
+    }
+
+    fn value(&self, index: usize, x: &[f64]) -> f64 {
+        self.variables[index].value(x[index])
+    }
+
+    fn component(&self, (values, template): &([usize; 5], Component), x: &[f64]) -> Component {
+        template.with_values(values.map(|index| self.value(index, x)))
+    }
+}
