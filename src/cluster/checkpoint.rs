@@ -16,7 +16,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const FORMAT_VERSION: u32 = 1;
+/// Release 0.1.0 wrote version 1, whose tasks this release no longer has.
+const FORMAT_VERSION: u32 = 2;
 const FOLDER: &str = "checkpoint";
 /// It exists for as long as the job is unfinished.
 const INPUTS_FILE: &str = "inputs.h5";
@@ -197,6 +198,7 @@ fn read<T>(path: &Path, parse: impl FnOnce(&hdf5::File) -> Result<T>) -> Result<
         let file = store::without_locks().open(path)?;
         let version: u32 = file.attr("format_version")?.read_scalar()?;
         ensure!(version <= FORMAT_VERSION, "a later release wrote it, in format {version}");
+        ensure!(version == FORMAT_VERSION, "release 0.1.0 wrote it, and only that release can finish the job");
         parse(&file)
     };
     attempt().with_context(|| unreadable(path))

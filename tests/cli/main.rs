@@ -9,6 +9,7 @@ mod maps;
 mod mutations;
 mod outputs;
 mod reference;
+mod released;
 mod review;
 mod sky;
 mod spectra;
