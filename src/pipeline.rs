@@ -6,7 +6,7 @@ use crate::settings::{Method, Settings};
 use crate::source::Molecule;
 use crate::store::Results;
 use crate::store::model_file::{self, ModelFile};
-use crate::survey::{self, Frame, Survey};
+use crate::survey::{self, Survey};
 use crate::{cluster, identify, measure};
 use anyhow::{Context, Result};
 use std::path::Path;
@@ -42,8 +42,8 @@ impl Inputs {
     /// The source is at `usual_kms` on the survey's axis, unless the settings say where it is.
     fn load_near(mut settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
         let stated_v_lsr_kms = settings.v_lsr_kms;
-        settings.v_lsr_kms = Frame::velocity_kms(&settings).or(usual_kms);
         let survey = survey::load(&settings)?;
+        settings.v_lsr_kms = survey.frame.on_axis_kms(stated_v_lsr_kms).or(usual_kms);
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
         let entries = catalog.select(&settings, &identify::rest_ranges_mhz(&settings, &survey))?;

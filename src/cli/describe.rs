@@ -12,6 +12,7 @@ pub fn describe(settings: &Settings, survey: &Survey, entries: &[Entry]) -> Stri
     let lines: usize = molecules.iter().map(|entry| entry.lines.len()).sum();
     let catalogs: Vec<_> = settings.catalog.iter().map(|path| path.display().to_string()).collect();
     let given = |value: Option<f64>| value.map_or("found from the data".into(), |value| format!("{value} km/s"));
+    let shown_kms = |on_axis_kms| (100.0 * survey.frame.velocity_kms(on_axis_kms)).round() / 100.0;
     let method = match (settings.method, settings.loss) {
         (Method::Joint, _) => "joint",
         (Method::Paper, Loss::Peaks) => "paper, with the peak-matching loss",
@@ -20,7 +21,7 @@ pub fn describe(settings: &Settings, survey: &Survey, entries: &[Entry]) -> Stri
     let rows = [
         ("Method", method.to_owned()),
         ("Seed", settings.seed.to_string()),
-        ("v_LSR", given(settings.v_lsr_kms)),
+        (survey.frame.velocity_name(), given(settings.v_lsr_kms.map(shown_kms))),
         ("Line width", given(settings.fwhm_kms)),
         ("Binning", settings.bin.map_or("from the line width".into(), |bin| format!("by {bin}"))),
         ("Catalogue", if catalogs.is_empty() { "the cached one".into() } else { catalogs.join(", ") }),

@@ -109,7 +109,9 @@ impl Args {
             files.extend(self.galleries(findings, &dossiers, verdicts)?);
         }
         if wants(Kind::Tables) {
-            files.extend(latex::files(findings).into_iter().map(|(name, text)| (name, text.into())));
+            files.extend(
+                latex::files(findings, results.survey.frame).into_iter().map(|(name, text)| (name, text.into())),
+            );
         }
         if wants(Kind::Spectra) {
             files.push(("spectra.csv".into(), spectra(findings, own()).csv()?));

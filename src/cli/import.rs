@@ -3,8 +3,7 @@
 use super::describe::describe_survey;
 use super::inputs::{InputArgs, ensure_replaceable};
 use crate::settings::Spectrum;
-use crate::store;
-use crate::survey::{self, Frame};
+use crate::{store, survey};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 
@@ -38,7 +37,7 @@ pub fn run(Args { files, out, force, dry_run, reading }: Args) -> Result<()> {
     ensure_replaceable(&out, dry_run || force)?;
     let survey = survey::load(&settings)?;
     if !dry_run {
-        store::write_hdf5(&out, |file| survey::hdf5::save(file, &survey, Frame::of(&settings)))?;
+        store::write_hdf5(&out, |file| survey::hdf5::save(file, &survey))?;
     }
     print!("{}", describe_survey(&survey));
     if !dry_run {

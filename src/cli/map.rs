@@ -17,7 +17,6 @@ use crate::source::spec::MoleculeSpec;
 use crate::store;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
 use crate::store::model_file::{self, ModelFile};
-use crate::survey::Frame;
 use crate::survey::cube::Cubes;
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
@@ -72,7 +71,8 @@ impl Args {
         settings.mask = self.mask.clone().or(settings.mask);
         settings.check()?;
         let stated_v_lsr_kms = settings.v_lsr_kms;
-        settings.v_lsr_kms = Frame::velocity_kms(&settings);
+        let cubes = Cubes::open(&settings)?;
+        settings.v_lsr_kms = cubes.frame.on_axis_kms(stated_v_lsr_kms);
         let model = self.from.as_ref().map(|path| ModelFile::read(&model_file::locate(path))).transpose()?;
         if let Some(model) = &model {
             settings.v_lsr_kms = settings.v_lsr_kms.or(model.v_lsr_kms);
@@ -83,7 +83,6 @@ impl Args {
         }
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
-        let cubes = Cubes::open(&settings)?;
         let (survey, catalog_identity) = (cubes.reference_survey(), catalog.identity());
         let ranges_mhz = rest_ranges_mhz(&settings, &survey);
         let mut entries = if model.is_some() { Vec::new() } else { catalog.select(&settings, &ranges_mhz)? };
@@ -142,15 +141,16 @@ fn facts(settings: &Settings, cubes: &Cubes, mapper: &Mapper, catalog_identity: 
         (
             "Bounds",
             format!(
-                "size {:.2}″ to {:.1}″, T {:.0} to {:.0} K, FWHM {:.1} to {:.1} km/s, v_LSR {:.1} to {:.1} km/s",
+                "size {:.2}″ to {:.1}″, T {:.0} to {:.0} K, FWHM {:.1} to {:.1} km/s, {} {:.1} to {:.1} km/s",
                 size[0],
                 size[1],
                 t_ex[0],
                 t_ex[1],
                 fwhm[0],
                 fwhm[1],
-                combined_kms(mapper.v_lsr_kms, offset[0]),
-                combined_kms(mapper.v_lsr_kms, offset[1])
+                cubes.frame.velocity_name(),
+                cubes.frame.velocity_kms(combined_kms(mapper.v_lsr_kms, offset[0])),
+                cubes.frame.velocity_kms(combined_kms(mapper.v_lsr_kms, offset[1]))
             ),
         ),
         (

@@ -133,7 +133,7 @@ impl Args {
             self.read_like(&self.like.clone().or(beside).context(unsaid)?)?
         } else {
             let beam = beam.context("give the beam, with --dish-m or --beam-arcsec")?;
-            Results { survey: Survey { windows: self.windows(beam)?, notes: Vec::new() }, ..Results::default() }
+            Results { survey: Survey { windows: self.windows(beam)?, ..Survey::default() }, ..Results::default() }
         };
         for window in &mut template.survey.windows {
             window.beam = beam.unwrap_or(window.beam);
@@ -150,8 +150,9 @@ impl Args {
         }
         let reading = Spectrum { dish_m: self.dish_m, beam_arcsec: self.beam_arcsec.clone(), ..Spectrum::default() };
         let mut settings = InputArgs { files: vec![path.into()], reading, ..InputArgs::default() }.survey()?;
-        settings.v_lsr_kms = survey::Frame::velocity_kms(&settings);
-        Ok(Results { survey: survey::load(&settings)?, settings, ..Results::default() })
+        let survey = survey::load(&settings)?;
+        settings.v_lsr_kms = survey.frame.on_axis_kms(settings.v_lsr_kms);
+        Ok(Results { survey, settings, ..Results::default() })
     }
 
     fn windows(&self, beam: Beam) -> Result<Vec<Window>> {
@@ -201,7 +202,7 @@ impl Args {
 
 fn write(path: &Path, survey: &Survey) -> Result<()> {
     if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("h5") || end.eq_ignore_ascii_case("hdf5")) {
-        return store::write_hdf5(path, |file| survey::hdf5::save(file, survey, None));
+        return store::write_hdf5(path, |file| survey::hdf5::save(file, survey));
     }
     store::write_atomically(path, |scratch| {
         let mut out = BufWriter::new(std::fs::File::create(scratch)?);

@@ -15,7 +15,7 @@ pub struct Painter {
 
 impl Painter {
     pub fn new(mapper: &Mapper, cubes: &Cubes, file: usize) -> Self {
-        let mut band = Band::new(&Survey { windows: cubes.files[file].windows.clone(), notes: Vec::new() }, |_| 1);
+        let mut band = Band::new(&Survey { windows: cubes.files[file].windows.clone(), ..Survey::default() }, |_| 1);
         // Lines far under the noise are not drawn, and the reference pixel's own lines make its noise look high.
         band.noise_k.iter_mut().for_each(|noise_k| *noise_k *= 0.2);
         Self { file, forward: ForwardModel::new(band, &mapper.entries, mapper.v_lsr_kms) }

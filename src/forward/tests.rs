@@ -56,7 +56,7 @@ pub fn window(first_mhz: f64, step_mhz: f64, channels: usize, diameter_m: f64, c
 }
 
 pub fn forward_of(windows: Vec<Window>, noise_k: f32, entries: &[Entry], v_lsr_kms: f64) -> ForwardModel {
-    let mut band = Band::new(&Survey { windows, notes: Vec::new() }, |_| 1);
+    let mut band = Band::new(&Survey { windows, ..Survey::default() }, |_| 1);
     band.noise_k.fill(noise_k);
     ForwardModel::new(band, entries, v_lsr_kms)
 }

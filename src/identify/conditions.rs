@@ -5,7 +5,7 @@ use crate::catalog::Entry;
 use crate::physics::C_KMS;
 use crate::settings::{Bounds, Settings};
 use crate::survey::band::Band;
-use crate::survey::{Survey, Window};
+use crate::survey::{Frame, Survey, Window};
 
 /// Assumed where no line is strong enough to measure.
 const USUAL_FWHM_KMS: f64 = 5.0;
@@ -21,6 +21,7 @@ pub struct Conditions {
     pub trust: f64,
     /// Each value that was found or assumed, a sentence each.
     pub assumptions: Vec<String>,
+    frame: Frame,
 }
 
 impl Conditions {
@@ -36,7 +37,14 @@ impl Conditions {
             });
             kms
         });
-        Self { fwhm_kms, v_lsr_kms: settings.v_lsr_kms.unwrap_or(0.0), offset_kms: 0.0, trust: 0.0, assumptions }
+        Self {
+            fwhm_kms,
+            v_lsr_kms: settings.v_lsr_kms.unwrap_or(0.0),
+            offset_kms: 0.0,
+            trust: 0.0,
+            assumptions,
+            frame: survey.frame,
+        }
     }
 
     /// The band with a few channels across each line, unless the user chose the binning.
@@ -56,6 +64,7 @@ impl Conditions {
         // once, and most where a thousand velocities were tried.
         let (power, least) = if settings.v_lsr_kms.is_some() { (2, 1e-4) } else { (4, 1e-6) };
         self.trust = source.probability.powi(power).max(least);
+        let name = self.frame.velocity_name();
         let is_clear = source.probability > 0.5;
         if settings.v_lsr_kms.is_none() {
             // Adding zero makes a negative zero print as a plain one.
@@ -65,14 +74,14 @@ impl Conditions {
             } else {
                 "a guess: no velocity stands out, so set v_lsr_kms if you know it"
             };
-            self.assumptions.push(format!("v_LSR is {:.1} km/s, {how}.", self.v_lsr_kms));
+            self.assumptions.push(format!("{name} is {:.1} km/s, {how}.", self.frame.velocity_kms(self.v_lsr_kms)));
         } else if is_clear {
             self.offset_kms = source.velocity_kms - self.v_lsr_kms;
         } else {
             self.assumptions.push(format!(
-                "The lines of common molecules do not stand out at v_LSR = {} km/s. Check it and the frequency axis, \
+                "The lines of common molecules do not stand out at {name} = {} km/s. Check it and the frequency axis, \
                  or leave it out to have it found.",
-                self.v_lsr_kms
+                (100.0 * self.frame.velocity_kms(self.v_lsr_kms)).round() / 100.0
             ));
         }
     }

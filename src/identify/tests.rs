@@ -49,7 +49,7 @@ impl Mock {
             continuum_k: 3.0,
         };
         let series = recombination::series(&[[low_mhz, high_mhz]]).into_iter().map(|(entry, _)| entry);
-        let survey = Survey { windows: vec![window], notes: Vec::new() };
+        let survey = Survey { windows: vec![window], ..Survey::default() };
         Self {
             survey,
             entries: CATALOG.iter().cloned().chain(series).collect(),

@@ -51,7 +51,7 @@ fn simulated() -> Field {
         noise_k: Some(0.02),
         continuum_k: 0.0,
     };
-    let survey = Survey { windows: vec![window(85e3, 0.5), window(203e3, 1.0)], notes: Vec::new() };
+    let survey = Survey { windows: vec![window(85e3, 0.5), window(203e3, 1.0)], ..Survey::default() };
     let mut band = Band::new(&survey, |_| 1);
     band.noise_k.fill(0.02);
     let species = Selection::parse(&["CH3CN,CH3CCH,CH3NC,CH3C3N,HC3N,HC5N,OCS,CCCS"]);

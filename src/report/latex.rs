@@ -5,10 +5,11 @@ use super::sheets::{self, Cell, Column, Kind, Row, Sheet};
 use super::typeset::{LOWERED, Measure, RAISED, counterpart};
 use crate::identify::findings::Findings;
 use crate::store::FORMAT_VERSION;
+use crate::survey::Frame;
 
 /// Each file's name and text: the tables that have rows, then a document that shows them all.
-pub fn files(findings: &Findings) -> Vec<(String, String)> {
-    let mut sheets = sheets::all(findings, &Naming::new(findings));
+pub fn files(findings: &Findings, frame: Frame) -> Vec<(String, String)> {
+    let mut sheets = sheets::all(findings, frame, &Naming::new(findings));
     sheets.retain(|sheet| !sheet.rows.is_empty());
     let inputs: String = sheets.iter().map(|sheet| format!("\\input{{{}}}\n", sheet.id)).collect();
     let document = format!(

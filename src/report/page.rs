@@ -88,14 +88,19 @@ pub fn write(dir: &Path, results: &Results) -> Result<()> {
     let naming = Naming::new(findings);
     let (molecules_json, (spectrum_json, sheets_json)) = cores::join(
         || molecules_json(findings, &naming),
-        || cores::join(|| json(&spectrum(findings, &naming)), || json(&sheets::all(findings, &naming))),
+        || {
+            cores::join(
+                || json(&spectrum(findings, &naming)),
+                || json(&sheets::all(findings, results.survey.frame, &naming)),
+            )
+        },
     );
     let segments = &findings.band.segments;
     let ends = segments.first().zip(segments.last()).map(|(first, last)| [first.range_mhz()[0], last.range_mhz()[1]]);
     let page = Page {
         results,
         range_ghz: ends.unwrap_or_default().map(|end_mhz| fixed(end_mhz / 1e3, 2)).join("–"),
-        totals: totals(findings),
+        totals: totals(results),
         windows: segments.iter().map(|segment| window(findings, segment)).collect(),
         settings: store::settings_json(&results.settings)?,
         spectrum_json: spectrum_json?,
@@ -115,14 +120,15 @@ fn json(value: &impl Serialize) -> Result<String> {
     Ok(if text.contains('<') { text.replace('<', "\\u003c") } else { text })
 }
 
-fn totals(findings: &Findings) -> Vec<(String, String)> {
+fn totals(results: &Results) -> Vec<(String, String)> {
+    let (findings, frame) = (&results.findings, results.survey.frame);
     let count = |status| findings.verdicts.iter().filter(|verdict| verdict.status == status).count().to_string();
     let identified = findings.lines.iter().filter(|feature| feature.carrier.is_some()).count();
     let mut totals = vec![
         (identified.to_string(), format!("of {} lines identified", findings.lines.len())),
         (count(Status::Accepted), format!("of {} entries accepted", findings.verdicts.len())),
         (count(Status::Candidate), "candidates".into()),
-        (fixed(findings.v_lsr_kms, 1), "km/s source velocity".into()),
+        (fixed(frame.velocity_kms(findings.v_lsr_kms), 1), format!("km/s source velocity ({})", frame.velocity_name())),
     ];
     let chance = |rate: f64| (format!("{} %", fixed(100.0 * rate, 1)), "chance matches expected".into());
     totals.extend(findings.false_discovery_rate.filter(|_| !findings.molecules.is_empty()).map(chance));

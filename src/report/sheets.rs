@@ -5,6 +5,7 @@ use super::typeset::{self, Measure, fixed, significant};
 use crate::cores;
 use crate::identify::findings::{Carrier, Estimate, Feature, Findings, Flag, Status, Verdict};
 use crate::physics::shifted_mhz;
+use crate::survey::Frame;
 use serde::Serialize;
 
 /// The cells of a column that one core formats at a time.
@@ -121,17 +122,29 @@ const FLAGS: &str = "Flags: B, a parameter is on a bound; O, the lines are optic
     constrain the temperature; S, only the beam-averaged column is fixed, not size and column apart; F, foreground gas \
     that fills the beam.";
 
-pub fn all(findings: &Findings, naming: &Naming) -> Vec<Sheet> {
+pub fn all(findings: &Findings, frame: Frame, naming: &Naming) -> Vec<Sheet> {
     let candidates = "Candidates: entries with some evidence, but too little to be accepted.";
     let beam = significant(findings.band.beam_arcsec(), 3);
-    let notes = format!("Intervals are 68 %. Beam N is the column averaged over a beam of {beam}″. {FLAGS}");
+    let standard = if frame.is_stated() { frame.standard.specsys() } else { "LSR" };
+    let notes = format!(
+        "Intervals are 68 %. Velocities are in the {standard} frame. Beam N is the column averaged over a beam of \
+         {beam}″. {FLAGS}"
+    );
     vec![
-        fits(findings, naming, Status::Accepted).titled("species", "Species", format!("Detected species. {notes}")),
+        fits(findings, frame, naming, Status::Accepted).titled(
+            "species",
+            "Species",
+            format!("Detected species. {notes}"),
+        ),
         ratios(findings, naming),
-        fits(findings, naming, Status::Candidate).titled("candidates", "Candidates", format!("{candidates} {notes}")),
+        fits(findings, frame, naming, Status::Candidate).titled(
+            "candidates",
+            "Candidates",
+            format!("{candidates} {notes}"),
+        ),
         limits(findings, naming),
         identified(findings, naming),
-        unidentified(findings, naming),
+        unidentified(findings, frame, naming),
     ]
 }
 
@@ -149,7 +162,12 @@ fn flags(estimate: &Estimate) -> String {
 }
 
 /// A row for each component, and one for an entry that has none.
-fn fits<'a>(findings: &'a Findings, naming: &Naming, status: Status) -> Builder<(&'a Verdict, Option<&'a Estimate>)> {
+fn fits<'a>(
+    findings: &'a Findings,
+    frame: Frame,
+    naming: &Naming,
+    status: Status,
+) -> Builder<(&'a Verdict, Option<&'a Estimate>)> {
     let mut rows = Vec::new();
     for verdict in findings.verdicts.iter().filter(|verdict| verdict.status == status) {
         rows.extend((0..verdict.components.len().max(1)).map(|at| (verdict, verdict.components.get(at))));
@@ -169,7 +187,7 @@ fn fits<'a>(findings: &'a Findings, naming: &Naming, status: Status) -> Builder<
         .number("N", "cm⁻²", parameter(2, 0.0))
         .number("Beam N", "cm⁻²", |row| row.1.map(beam_column))
         .number("FWHM", "km s⁻¹", parameter(3, 0.0))
-        .number("Velocity", "km s⁻¹", parameter(4, findings.v_lsr_kms))
+        .number("Velocity", "km s⁻¹", parameter(4, frame.velocity_kms(findings.v_lsr_kms)))
         .text("Flags", |row| row.1.map(flags).unwrap_or_default())
         .number("Clean", "lines", |row| row.0.counts.clean.to_string())
         .on_screen()
@@ -250,9 +268,12 @@ fn identified(findings: &Findings, naming: &Naming) -> Sheet {
         .titled("lines", "Lines", caption)
 }
 
-fn unidentified(findings: &Findings, naming: &Naming) -> Sheet {
+fn unidentified(findings: &Findings, frame: Frame, naming: &Naming) -> Sheet {
     let rows = findings.lines.iter().filter(|feature| feature.carrier.is_none()).collect();
-    let caption = format!("Unidentified lines. Rest frequencies are for {} km s⁻¹.", fixed(findings.v_lsr_kms, 1));
+    let caption = format!(
+        "Unidentified lines. Rest frequencies are for {} km s⁻¹.",
+        fixed(frame.velocity_kms(findings.v_lsr_kms), 1)
+    );
     Builder::new(rows, |feature: &Feature| (None, Some(feature.freq_mhz)))
         .number("Observed", "MHz", |feature| fixed(feature.freq_mhz, 2))
         .number("Rest", "MHz", |feature| fixed(feature.freq_mhz / shifted_mhz(1.0, findings.v_lsr_kms), 2))

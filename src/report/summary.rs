@@ -23,7 +23,8 @@ pub fn summary(results: &Results) -> String {
 
     let (mut rows, mut has_doubts) = (Vec::new(), false);
     if !shown.is_empty() {
-        rows.push(format!("{:width$}  Lines   T (K)  N (cm-2)  Size (\")  FWHM (km/s)  v_LSR (km/s)", "Species"));
+        let velocity = results.survey.frame.velocity_name();
+        rows.push(format!("{:width$}  Lines   T (K)  N (cm-2)  Size (\")  FWHM (km/s)  {velocity} (km/s)", "Species"));
     }
     for verdict in shown {
         let mut row = format!("{:width$}  {:5}", name(verdict), named[verdict.entry]);
@@ -33,7 +34,7 @@ pub fn summary(results: &Results) -> String {
             let size = if gas.foreground { "-".into() } else { format!("{:.2}", gas.size_arcsec) };
             row +=
                 &format!("  {:5.0}{}  {:7.1e}{}", gas.t_ex_k, mark(loose), gas.column_cm2, mark(loose || degenerate));
-            let v_lsr_kms = combined_kms(findings.v_lsr_kms, gas.offset_kms);
+            let v_lsr_kms = results.survey.frame.velocity_kms(combined_kms(findings.v_lsr_kms, gas.offset_kms));
             row += &format!("  {size:>7}{}  {:11.2}  {v_lsr_kms:12.2}", mark(degenerate), gas.fwhm_kms);
             has_doubts |= loose || degenerate;
         }

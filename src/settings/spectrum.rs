@@ -31,6 +31,9 @@ pub struct Spectrum {
     /// The definition of a velocity axis
     #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub doppler: Option<Doppler>,
+    /// The source's J2000 position, which converts a barycentric or heliocentric axis to the LSR
+    #[arg(long, value_name = "RA,DEC", value_parser = pair::<f64>, help_heading = HEADING)]
+    pub position_deg: Option<[f64; 2]>,
     /// The solid angle that a flux in Jy was summed over
     #[arg(long, value_name = "ARCSEC2", help_heading = HEADING)]
     pub solid_angle_arcsec2: Option<f64>,
@@ -99,6 +102,7 @@ impl Spectrum {
             unit: flags.unit.or(self.unit),
             rest_mhz: flags.rest_mhz.or(self.rest_mhz),
             doppler: flags.doppler.or(self.doppler),
+            position_deg: flags.position_deg.or(self.position_deg),
             solid_angle_arcsec2: flags.solid_angle_arcsec2.or(self.solid_angle_arcsec2),
             beam_efficiency: flags.beam_efficiency.or(self.beam_efficiency),
             noise_k: flags.noise_k.or(self.noise_k),

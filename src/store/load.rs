@@ -96,7 +96,8 @@ fn survey(file: &Group) -> Result<Survey> {
     for (window, channels) in windows.iter_mut().zip(table.counts("channels")?) {
         window.temp_k = rest.split_off(..channels).context("/input/spectrum is shorter than its windows")?.to_vec();
     }
-    Ok(Survey { windows, notes: Saved::open(file, "input/notes", "text")?.text("text")? })
+    let notes = Saved::open(file, "input/notes", "text")?.text("text")?;
+    Ok(Survey { windows, notes, frame: crate::survey::hdf5::frame(file) })
 }
 
 fn band(file: &Group, spectrum: &Saved) -> Result<Band> {

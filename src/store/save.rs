@@ -64,6 +64,7 @@ fn attributes(file: &hdf5::File, results: &Results) -> Result<()> {
     put_attribute(file, "seed", results.settings.seed)?;
     put_text_attribute(file, "settings", &super::settings_json(&results.settings)?)?;
     put_attribute(file, "v_lsr_kms", findings.v_lsr_kms)?;
+    crate::survey::hdf5::put_frame(file, results.survey.frame)?;
     put_attribute(file, "fwhm_kms", findings.fwhm_kms)?;
     put_attribute(file, "false_discovery_rate", findings.false_discovery_rate.unwrap_or(f64::NAN))
 }

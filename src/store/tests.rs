@@ -3,7 +3,7 @@ use crate::catalog::{Entry, Line, Partition};
 use crate::identify::findings::{Carrier, Estimate, Feature, Flag, LineCounts, Ratio, Status, Verdict};
 use crate::source::{Component, Member, Molecule};
 use crate::survey::band::Band;
-use crate::survey::{Beam, Window};
+use crate::survey::{AtRest, Beam, Frame, Standard, Window};
 use std::collections::HashMap;
 
 fn entry(name: &str, label: &str) -> Entry {
@@ -32,7 +32,8 @@ fn sample() -> Results {
     };
     let dish = window(115_270.0, Beam::Dish { diameter_m: 30.0 }, Some(0.02));
     let array = window(220_398.0, Beam::Gaussian { major_arcsec: 0.6, minor_arcsec: 0.4 }, None);
-    let survey = Survey { windows: vec![dish, array], notes: vec!["Assumed MHz.".into()] };
+    let frame = Frame::new(AtRest::Source, 12.5, Standard::Barycentre);
+    let survey = Survey { windows: vec![dish, array], notes: vec!["Assumed MHz.".into()], frame };
     let band = Band::new(&survey, |_| 2);
     let core = Component::from_values([1.5, 123.456_789, 2e16, 5.0, -1.0], false);
     let cloud = Component::from_values([1.0, 2.725, 3e14, 9.0, -100.0], true);

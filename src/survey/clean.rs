@@ -58,11 +58,11 @@ pub(super) fn blank_padding(values: &mut [f32]) -> usize {
     runs.iter().map(|run| run.len()).sum()
 }
 
-/// Applies the user's masks and trimming.
-pub(super) fn mask(window: &mut Window, options: &Spectrum) {
+/// Applies the user's masks and trimming. The masks are on the file's own axis, which was multiplied by `shift`.
+pub(super) fn mask(window: &mut Window, options: &Spectrum, shift: f64) {
     let len = window.temp_k.len();
     for [low, high] in &options.mask_mhz {
-        let channel = |mhz: f64| (mhz - window.first_mhz) / window.step_mhz;
+        let channel = |mhz: f64| (mhz * shift - window.first_mhz) / window.step_mhz;
         let end = ((channel(*high) + 1e-6).floor() + 1.0) as usize;
         let start = (channel(*low) - 1e-6).ceil() as usize;
         window.temp_k[start.min(end).min(len)..end.min(len)].fill(f32::NAN);

@@ -1,8 +1,9 @@
 //! From a file's own units to MHz and K.
 
+use super::direction::Direction;
 use super::grid::Grid;
 use super::trace::{Stated, Unit, median};
-use super::{Beam, Window, clean};
+use super::{Beam, Frame, Window, clean};
 use crate::physics::C_KMS;
 use crate::settings::{AxisUnit, Doppler, FluxUnit, Spectrum};
 use anyhow::{Result, anyhow, bail, ensure};
@@ -25,6 +26,8 @@ pub(super) struct Conversion {
     pub unit: FluxUnit,
     /// What dilutes a compact source: wider than the telescope's beam for the spectrum of a region.
     pub beam: Beam,
+    /// What the file's own frequencies were multiplied by.
+    shift: f64,
 }
 
 impl Conversion {
@@ -66,7 +69,14 @@ impl Conversion {
         let wider_arcsec = region_arcsec.or(stated.radius_arcsec.map(|radius| circle_beam_arcsec(beam_arcsec, radius)));
         let wider_arcsec = wider_arcsec.filter(|&arcsec| arcsec > 1.01 * beam_arcsec);
         notes.extend(wider_arcsec.map(|arcsec| format!("the region dilutes a source as a {arcsec:.3}\" beam would")));
-        Ok(Self { freq_mhz, gain, unit, beam: wider_arcsec.map_or(beam, round) })
+        Ok(Self { freq_mhz, gain, unit, beam: wider_arcsec.map_or(beam, round), shift: 1.0 })
+    }
+
+    /// Moves the axis from the file's frame to the survey's.
+    pub fn align(&mut self, own: Frame, survey: Frame, notes: &mut Vec<String>) -> Result<()> {
+        self.shift = own.ratio_to(survey, notes)?;
+        self.freq_mhz.iter_mut().for_each(|mhz| *mhz *= self.shift);
+        Ok(())
     }
 
     /// The file's values on one of its even axes, in K and with the user's masks.
@@ -82,12 +92,16 @@ impl Conversion {
             noise_k: options.noise_k.or(stated.noise_k.map(main_beam)),
             continuum_k: options.continuum_k.or(stated.continuum_k.map(main_beam)).unwrap_or(0.0),
         };
-        clean::mask(&mut window, options);
+        clean::mask(&mut window, options, self.shift);
         window
     }
 }
 
 impl Spectrum {
+    pub(super) fn direction(&self) -> Option<Direction> {
+        self.position_deg.map(|[ra_deg, dec_deg]| Direction::j2000(ra_deg, dec_deg))
+    }
+
     fn beam(&self) -> Option<Beam> {
         Beam::from_settings(self.dish_m, &self.beam_arcsec)
     }

@@ -2,7 +2,7 @@
 
 use super::convert::Conversion;
 use super::fits::Image;
-use super::frame::{Frame, align};
+use super::frame::Frame;
 use super::grid::Grid;
 use super::load::{Notes, name_of, repair};
 use super::sky::{Plane, ensure_same_grid, open_image};
@@ -23,6 +23,7 @@ pub struct Cubes {
     /// For each window of a pixel's survey: its file, its window there, and its channels of that.
     shares: Vec<(usize, usize, Range<usize>)>,
     notes: Vec<String>,
+    pub frame: Frame,
 }
 
 pub struct Cube {
@@ -39,7 +40,7 @@ pub struct Cube {
 
 impl Cubes {
     pub fn open(settings: &Settings) -> Result<Self> {
-        let (mut files, mut notes, mut frame) = (Vec::<Cube>::new(), Notes::default(), None);
+        let (mut files, mut notes, mut frame) = (Vec::<Cube>::new(), Notes::default(), Frame::default());
         let cannot = |options: &Spectrum| format!("cannot use the cube {}", options.file.display());
         for options in &settings.spectra {
             let mut said = Vec::new();
@@ -62,7 +63,7 @@ impl Cubes {
         }
         let windows: Vec<Window> = files.iter().flat_map(|cube| cube.windows.clone()).collect();
         let shares = overlap::share_out(&windows).into_iter().map(|(at, range)| (places[at].0, places[at].1, range));
-        let cubes = Self { shares: shares.collect(), files, mask, reference, notes: notes.sentences() };
+        let cubes = Self { shares: shares.collect(), files, mask, reference, notes: notes.sentences(), frame };
         let is_live = |window: &Window| window.temp_k.iter().any(|temp| temp.is_finite());
         ensure!(cubes.reference_survey().windows.iter().any(is_live), "pixel {reference:?} is blank in every cube");
         Ok(cubes)
@@ -81,7 +82,7 @@ impl Cubes {
         let part = |(file, window, range): &(usize, usize, Range<usize>)| {
             self.files[*file].windows[*window].part(range.clone())
         };
-        Survey { windows: self.shares.iter().map(part).collect(), notes: self.notes.clone() }
+        Survey { windows: self.shares.iter().map(part).collect(), notes: self.notes.clone(), frame: self.frame }
     }
 
     /// For each window that [`Self::read`] gives, whether it still holds its continuum.
@@ -107,7 +108,7 @@ impl Cubes {
             let windows: Vec<Window> = parts.collect();
             // Imagers fill what they did not image with NaN or with zeros.
             let has_data = windows.iter().flat_map(|window| &window.temp_k).any(|temp| temp.abs() > 0.0);
-            (is_wanted && has_data).then_some(Survey { windows, notes: Vec::new() })
+            (is_wanted && has_data).then_some(Survey { windows, ..Survey::default() })
         };
         Ok(wanted.into_iter().enumerate().map(survey).collect())
     }
@@ -137,12 +138,7 @@ fn brightest(files: &mut [Cube], mask: &mut Option<Plane>) -> Result<[usize; 2]>
 }
 
 impl Cube {
-    fn open(
-        options: &Spectrum,
-        first: Option<&Self>,
-        frame: &mut Option<Frame>,
-        notes: &mut Vec<String>,
-    ) -> Result<Self> {
+    fn open(options: &Spectrum, first: Option<&Self>, frame: &mut Frame, notes: &mut Vec<String>) -> Result<Self> {
         let mut image = open_image(&options.file)?;
         ensure!(image.size() != [1, 1], "it is a single spectrum: use `spectuner-mpi run`");
         ensure!(options.radius_arcsec.is_none(), "radius_arcsec is for `run`: a map fits each pixel alone");
@@ -150,7 +146,7 @@ impl Cube {
         notes.append(&mut stated.notes);
         let mut conversion = Conversion::new(&axis, &stated, options, notes)?;
         *frame = frame.or(stated.frame);
-        align(&mut conversion.freq_mhz, stated.frame, *frame, notes);
+        conversion.align(stated.frame, *frame, notes)?;
         first.map_or(Ok(()), |first| ensure_same_grid(&image, &first.image))?;
         let grids = Grid::all(&conversion.freq_mhz);
         ensure!(!grids.is_empty(), "it has only {} channels", axis.len());

@@ -2,7 +2,7 @@
 
 use super::convert::Conversion;
 use super::format::Format;
-use super::frame::{Frame, align};
+use super::frame::Frame;
 use super::grid::{Grid, MIN_CHANNELS};
 use super::trace::Trace;
 use super::{Survey, Window, clean, fits, hdf5, overlap, text};
@@ -14,7 +14,7 @@ use std::path::Path;
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
     let files = cores::map(&settings.spectra, read);
-    let frame = files.iter().flatten().flatten().find_map(|trace| trace.stated.frame);
+    let frame = files.iter().flatten().flatten().map(|trace| trace.stated.frame).fold(Frame::default(), Frame::or);
     let files = cores::map(files.into_iter().zip(&settings.spectra), |(traces, one)| windows_of(traces?, one, frame));
     let (mut windows, mut notes) = (Vec::new(), Notes::default());
     for (spectrum, file) in settings.spectra.iter().zip(files) {
@@ -39,7 +39,7 @@ pub fn load(settings: &Settings) -> Result<Survey> {
     }
     let windows: Vec<_> = shares.into_iter().map(|(index, channels)| windows[index].part(channels)).collect();
     ensure!(!windows.is_empty(), "no window has {MIN_CHANNELS} channels that are not blank");
-    Ok(Survey { windows, notes: notes.sentences() })
+    Ok(Survey { windows, notes: notes.sentences(), frame })
 }
 
 fn live(temp_k: &[f32]) -> usize {
@@ -63,7 +63,7 @@ fn read(spectrum: &Spectrum) -> Result<Vec<Trace>> {
 }
 
 /// A file's windows, and the remarks on them.
-fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Option<Frame>) -> Result<(Vec<Window>, Vec<String>)> {
+fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(Vec<Window>, Vec<String>)> {
     let convert = |trace: Trace| {
         let (part, mut said) = (trace.part.clone(), Vec::new());
         let made = to_windows(trace, spectrum, frame, &mut said);
@@ -82,7 +82,7 @@ fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Option<Frame>) -> 
 pub(super) fn to_windows(
     mut trace: Trace,
     options: &Spectrum,
-    frame: Option<Frame>,
+    frame: Frame,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Window>> {
     let count = trace.axis.len();
@@ -90,7 +90,7 @@ pub(super) fn to_windows(
     let stated = &mut trace.stated;
     notes.append(&mut stated.notes);
     let mut conversion = Conversion::new(&trace.axis, stated, options, notes)?;
-    align(&mut conversion.freq_mhz, stated.frame, frame, notes);
+    conversion.align(stated.frame, frame, notes)?;
     clean::blank_marks(&mut trace.values);
     if !stated.is_clean && clean::blank_padding(&mut trace.values) > 0 {
         notes.push("runs of one value were blanked as padding".into());

@@ -4,6 +4,7 @@ pub mod band;
 pub mod clean;
 mod convert;
 pub mod cube;
+mod direction;
 pub mod fits;
 mod format;
 mod frame;
@@ -20,7 +21,7 @@ mod tests;
 mod text;
 mod trace;
 
-pub use frame::Frame;
+pub use frame::{AtRest, Frame, Standard};
 pub use load::load;
 
 use crate::physics::C_KMS;
@@ -32,6 +33,8 @@ pub struct Survey {
     pub windows: Vec<Window>,
     /// What the readers found, assumed or repaired, a sentence each.
     pub notes: Vec<String>,
+    /// That of the windows' frequencies, and so of the velocities that are fitted to them.
+    pub frame: Frame,
 }
 
 /// A stretch of evenly spaced, ascending channels.

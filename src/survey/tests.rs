@@ -14,7 +14,7 @@ fn options() -> Spectrum {
 }
 
 fn windows_of(text: &str, options: &Spectrum) -> anyhow::Result<Vec<Window>> {
-    load::to_windows(text::parse(text, options)?, options, None, &mut Vec::new())
+    load::to_windows(text::parse(text, options)?, options, super::Frame::default(), &mut Vec::new())
 }
 
 /// Noise of 0.1 K, and a 5 K line in every hundred channels.

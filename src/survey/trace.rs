@@ -24,7 +24,7 @@ pub(super) struct Stated {
     pub is_velocity: bool,
     pub doppler: Option<Doppler>,
     pub rest_mhz: Option<f64>,
-    pub frame: Option<Frame>,
+    pub frame: Frame,
     pub unit: Unit,
     pub beam: Option<Beam>,
     /// Major times minor axis, where each channel has a beam of its own.

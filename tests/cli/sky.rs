@@ -40,7 +40,7 @@ impl Sky {
         let window = Window { name: String::new(), first_mhz, step_mhz: 0.5, temp_k, beam, noise_k, continuum_k: 0.0 };
         let formulas = Selection::Listed(species.iter().map(|(formula, _)| formula.to_string()).collect());
         let entries = catalog.entries(&formulas, &[[first_mhz - 100.0, window.range_mhz()[1] + 100.0]]).unwrap();
-        let mut band = Band::new(&Survey { windows: vec![window], notes: Vec::new() }, |_| 1);
+        let mut band = Band::new(&Survey { windows: vec![window], ..Survey::default() }, |_| 1);
         // So that lines far under the noise are drawn too.
         band.noise_k.fill(0.1 * NOISE_K);
         Self { side, forward: ForwardModel::new(band, &entries, V_LSR_KMS), entries, species: species.into(), fall_dex }

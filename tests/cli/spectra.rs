@@ -4,7 +4,7 @@ use crate::common::{BINARY, Ran, Sandbox, assert_mentions, shared};
 use spectuner_mpi::settings::{Settings, Spectrum};
 use spectuner_mpi::store;
 use spectuner_mpi::survey::fits::{Fits, Header};
-use spectuner_mpi::survey::{self, Frame, Survey, Window};
+use spectuner_mpi::survey::{self, AtRest, Frame, Standard, Survey, Window};
 
 fn windows(spectrum: Spectrum) -> Vec<Window> {
     survey::load(&Settings { spectra: vec![spectrum], ..Settings::default() }).unwrap().windows
@@ -114,7 +114,7 @@ fn a_class_export_is_not_shifted_twice() {
     sandbox.ok(&["import", "class.fits"]);
     for (file, stated) in [("class.fits", "64"), ("class.fits", "0"), ("spectra.h5", "64")] {
         let plan = sandbox.ok(&[file, "--dry-run", "--v-lsr-kms", stated, "--catalog", "example-catalog.db.gz"]).stdout;
-        assert_mentions(&plan, &["109700.0000 to", "30 m dish", "v_LSR        0 km/s", "source's frame"]);
+        assert_mentions(&plan, &["109700.0000 to", "30 m dish", "v_LSR        64 km/s", "source's frame"]);
     }
     let text = "catalog = 'example-catalog.db.gz'\nspecies = '13CO'\nv_lsr_kms = 69\n[[spectrum]]\nfile = 'class.fits'";
     let by_library = spectuner_mpi::run(Settings::parse(text, sandbox.dir()).unwrap()).unwrap();
@@ -124,8 +124,9 @@ fn a_class_export_is_not_shifted_twice() {
 #[test]
 fn a_results_settings_repeat_a_run_in_the_telescopes_frame() {
     let sandbox = Sandbox::with_example();
-    let survey = Survey { windows: vec![drawn_window()], notes: Vec::new() };
-    let save = |file: &_| survey::hdf5::save(file, &survey, Some(Frame::Observer(20.0)));
+    let frame = Frame::new(AtRest::Telescope, 20.0, Standard::Lsr);
+    let survey = Survey { windows: vec![drawn_window()], notes: Vec::new(), frame };
+    let save = |file: &_| survey::hdf5::save(file, &survey);
     store::write_hdf5(&sandbox.path("a.h5"), save).unwrap();
     sandbox.ok(&["a.h5", "--v-lsr-kms", "64", "--catalog", "example-catalog.db.gz", "--species", "13CO"]);
     let first = store::read(&sandbox.path("results")).unwrap();

@@ -40,8 +40,10 @@ impl Solver<'_> {
         let accepted = || verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
         let by_priors: f64 = accepted().filter_map(|verdict| verdict.false_probability).fold(0.0, |sum, p| sum + p);
         let gas = &context.molecular;
-        let summary =
-            format!("Most molecules are {:.1} km/s wide, and {:+.1} km/s from v_LSR.", gas.fwhm_kms, gas.offset_kms);
+        let summary = format!(
+            "Most molecules are {:.1} km/s wide, and {:+.1} km/s from the source's velocity.",
+            gas.fwhm_kms, gas.offset_kms
+        );
         Ok(Findings {
             v_lsr_kms: self.state.forward.v_lsr_kms,
             fwhm_kms: context.fwhm_kms,

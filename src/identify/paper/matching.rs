@@ -251,7 +251,7 @@ mod tests {
                 continuum_k: 0.0,
             }
         };
-        let survey = Survey { windows: windows.iter().enumerate().map(window).collect(), notes: Vec::new() };
+        let survey = Survey { windows: windows.iter().enumerate().map(window).collect(), ..Survey::default() };
         let mut band = Band::new(&survey, |_| 1);
         band.noise_k.fill(case.noise_k);
         band

@@ -1,11 +1,10 @@
 //! The spectral axis, the beam and the unit that a FITS header describes.
 
-use super::Header;
+use super::{Header, frame};
 use crate::physics::C_KMS;
 use crate::settings::{AxisUnit, Doppler, Spectrum};
 use crate::survey::Beam;
 use crate::survey::convert::{doppler_ratio, remedy};
-use crate::survey::frame::Frame;
 use crate::survey::trace::{Stated, Unit, ensure_channels};
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -64,12 +63,11 @@ pub(super) fn describe(header: &Header, n: usize, len: usize, options: &Spectrum
     let is_offset = |rest_hz: &f64| kind.starts_with("FREQ") && (origin == 0.0 || is_class && origin < 0.5 * rest_hz);
     if let Some(rest_hz) = rest_hz.filter(is_offset) {
         origin += rest_hz * 1e-6 / stated.axis_unit.map_or(1e-6, AxisUnit::scale);
-        let source_ms = ["VELO-LSR", "VLSR", "VELOCITY"].iter().find_map(|key| header.number(key));
-        stated.frame = Some(Frame::Source(source_ms.unwrap_or(0.0) * 1e-3));
+        stated.frame = frame::of_class(header);
     } else {
-        stated.frame = frame(&kind, header, &mut stated.notes);
+        stated.frame = frame::of_axis(&kind, header);
     }
-    stated.frame = stated.frame.filter(|frame| frame.rest_kms().abs() < 0.9 * C_KMS);
+    stated.frame = stated.frame.towards(options.direction().or(frame::direction(header)));
     let offsets = (1..=len).map(|pixel| (pixel as f64 - reference) * step);
     let mut axis: Vec<f64> = offsets.map(|offset| origin + offset).collect();
     let is_even_in_frequency = kind.starts_with("FELO") || (stated.is_velocity && kind.contains("-F2"));
@@ -108,21 +106,6 @@ fn doppler(kind: &str, header: &Header) -> Doppler {
         _ if is_aips && header.number("VELREF").unwrap_or(0.0) < 256.0 => Doppler::Optical,
         _ if !is_aips && (kind == "VELO" || kind.starts_with("VELO-F2")) => Doppler::Relativistic,
         _ => Doppler::Radio,
-    }
-}
-
-fn frame(kind: &str, header: &Header, notes: &mut Vec<String>) -> Option<Frame> {
-    let suffix = kind.split_once('-').map(|(_, suffix)| suffix).filter(|suffix| !suffix.contains('2'));
-    let system = header.text("SPECSYS").or(suffix)?.to_uppercase();
-    // SDFITS gives the velocity of the frame that VELDEF names, as the telescope saw it.
-    let tracks_lsr = header.text("VELDEF").is_some_and(|definition| definition.ends_with("LSR"));
-    match header.number("VFRAME") {
-        _ if system.starts_with("LSR") => Some(Frame::Observer(0.0)),
-        Some(frame_ms) if system == "OBS" && tracks_lsr => Some(Frame::Observer(-frame_ms * 1e-3)),
-        _ => {
-            notes.push(format!("the axis is in the {system} frame, and so are v_lsr_kms and the results' velocities"));
-            None
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod axis;
 mod file;
+mod frame;
 mod header;
 mod image;
 mod table;
@@ -12,7 +13,6 @@ pub use header::Header;
 pub(super) use image::arcsec_per_unit;
 pub use image::{Image, PIECE, pieces};
 
-use super::frame::Frame;
 use super::sky::Plane;
 use super::trace::Trace;
 use crate::settings::Spectrum;
@@ -44,11 +44,4 @@ pub(super) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Trace>> {
         stated.continuum_k = Some(plane.mean(pixel, options.radius_arcsec.unwrap_or(0.0))?.max(0.0));
     }
     Ok(vec![Trace { part: None, axis, values, stated }])
-}
-
-pub(super) fn frame(path: &Path, options: &Spectrum) -> Option<Frame> {
-    match Image::open(path).ok()? {
-        Some(mut image) => image.describe(options).ok()?.1.frame,
-        None => table::read(path, options).ok()?.first()?.stated.frame,
-    }
 }

@@ -4,7 +4,6 @@ use super::{Fits, Header, axis};
 use crate::physics::C_KMS;
 use crate::settings::Spectrum;
 use crate::survey::convert::remedy;
-use crate::survey::frame::Frame;
 use crate::survey::labels::{Label, axis_among, intensities_among};
 use crate::survey::trace::{Trace, Unit, ensure_channels};
 use anyhow::{Context, Result, bail, ensure};
@@ -184,7 +183,7 @@ fn stack(stacks: &mut Vec<Stack>, row: Row, number: usize) -> Result<()> {
 /// By how many channels `other` is ahead of `first` on the sky, if it is the same set-up.
 fn shift(first: &Trace, other: &Trace) -> Option<isize> {
     let ends = |trace: &Trace| {
-        let to_lsr = 1.0 - trace.stated.frame.map_or(0.0, Frame::rest_kms) / C_KMS;
+        let to_lsr = 1.0 - trace.stated.frame.rest_kms / C_KMS;
         Some([trace.axis.first()? * to_lsr, trace.axis.last()? * to_lsr])
     };
     let ([a, b], [c, d], len) = (ends(first)?, ends(other)?, first.axis.len());

@@ -2,9 +2,10 @@
 
 mod read;
 
-pub(super) use read::{frame, read};
+pub use read::frame;
+pub(super) use read::read;
 
-use super::{Beam, Frame, Survey, Window};
+use super::{AtRest, Beam, Frame, Survey, Window};
 use anyhow::Result;
 use hdf5::types::VarLenUnicode;
 use hdf5::{File, FileBuilder, H5Type, Location};
@@ -15,16 +16,23 @@ const FORMAT: &str = "spectuner-mpi spectra";
 const FORMAT_VERSION: u32 = 1;
 
 /// Puts a survey into an empty file, as input for a later run.
-pub fn save(file: &File, survey: &Survey, frame: Option<Frame>) -> Result<()> {
+pub fn save(file: &File, survey: &Survey) -> Result<()> {
     put_text_attribute(file, "format", FORMAT)?;
     put_attribute(file, "format_version", FORMAT_VERSION)?;
     put_text_attribute(file, "notes", &survey.notes.join("\n"))?;
-    if let Some(frame) = frame {
-        let name = if let Frame::Source(_) = frame { "source_frame_kms" } else { "observer_frame_kms" };
-        put_attribute(file, name, frame.rest_kms())?;
-    }
+    put_frame(file, survey.frame)?;
     for (index, window) in survey.windows.iter().enumerate() {
         write_window(&file.create_group(&format!("window{index}"))?, window)?;
+    }
+    Ok(())
+}
+
+/// As [`frame`] reads it.
+pub fn put_frame(root: &Location, frame: Frame) -> Result<()> {
+    if frame.is_stated() {
+        let name = if frame.at_rest == AtRest::Source { "source_frame_kms" } else { "observer_frame_kms" };
+        put_attribute(root, name, frame.rest_kms)?;
+        put_text_attribute(root, "specsys", frame.standard.specsys())?;
     }
     Ok(())
 }

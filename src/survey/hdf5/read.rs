@@ -4,7 +4,7 @@ use super::{FORMAT, FORMAT_VERSION, without_locks};
 use crate::settings::Spectrum;
 use crate::survey::labels::{Label, astropy_columns, axis_among, intensities_among};
 use crate::survey::trace::{Trace, Unit, ensure_channels};
-use crate::survey::{Beam, Frame};
+use crate::survey::{AtRest, Beam, Frame, Standard};
 use anyhow::{Context, Result, bail, ensure};
 use hdf5::types::{CompoundField, CompoundType, FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{Attribute, Dataset, Datatype, Group, H5Type, Location};
@@ -19,13 +19,17 @@ fn open(path: &Path) -> Result<hdf5::File> {
     without_locks().open(path).context("it is damaged or cut short, or needs a newer HDF5 library")
 }
 
-pub fn frame(path: &Path) -> Option<Frame> {
-    frame_in(&[open(path).ok()?.as_group().ok()?])
-}
-
-fn frame_in(groups: &[Group]) -> Option<Frame> {
-    let kms = |name| numbers(&groups[0], name)?.first().copied().filter(|kms| kms.abs() < 2.7e5);
-    kms("source_frame_kms").map(Frame::Source).or(kms("observer_frame_kms").map(Frame::Observer))
+/// The frame that a file's root states.
+pub fn frame(root: &Location) -> Frame {
+    let kms = |name| numbers(root, name)?.first().copied();
+    let standard = text(root, "specsys").map(|name| Standard::parse(&name));
+    let (at_rest, rest_kms) = match (kms("source_frame_kms"), kms("observer_frame_kms")) {
+        (Some(kms), _) => (AtRest::Source, kms),
+        (_, Some(0.0)) => (AtRest::Standard, 0.0),
+        (_, Some(kms)) => (AtRest::Telescope, kms),
+        _ => return Frame::of(standard.unwrap_or_default()),
+    };
+    Frame::new(at_rest, rest_kms, standard.unwrap_or(Standard::Lsr))
 }
 
 pub(in crate::survey) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Trace>> {
@@ -234,7 +238,7 @@ impl Walk<'_> {
         };
         stated.beam = places().find_map(beam);
         (stated.rest_mhz, stated.noise_k, stated.continuum_k) = (one("rest_mhz"), one("noise_k"), one("continuum_k"));
-        stated.frame = frame_in(groups);
+        stated.frame = frame(&groups[0]).towards(self.options.direction());
         let values = columns[y].read()?.into_iter().map(|value| value as f32).collect();
         self.traces.push(Trace { part: Some(part.into()), axis: columns[x].read()?, values, stated });
         Ok(())

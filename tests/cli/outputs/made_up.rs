@@ -40,7 +40,7 @@ pub fn results(channels: usize) -> Results {
         noise_k: Some(NOISE_K),
         continuum_k: 0.0,
     };
-    let survey = Survey { windows: vec![window], notes: vec![HOSTILE.into()] };
+    let survey = Survey { windows: vec![window], notes: vec![HOSTILE.into()], ..Survey::default() };
     let mut band = Band::new(&survey, |_| 1);
     band.noise_k.fill(NOISE_K as f32);
     let hostile = format!("{HOSTILE};v=0;");
