@@ -46,6 +46,7 @@ impl Inputs {
         settings.v_lsr_kms = survey.frame.on_axis_kms(stated_v_lsr_kms).or(usual_kms);
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
+        measure::check_names(&settings, catalog.names())?;
         let entries = catalog.select(&settings, &identify::rest_ranges_mhz(&settings, &survey))?;
         Ok(Self {
             settings,

@@ -1,6 +1,6 @@
 //! The flags that say what to read.
 
-use crate::settings::{Loss, Method, Selection, Settings, Spectrum};
+use crate::settings::{Loss, Method, Numbers, Selection, Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -53,6 +53,8 @@ pub struct InputArgs {
     pub fwhm_kms: Option<f64>,
     #[command(flatten)]
     pub reading: Spectrum,
+    #[command(flatten)]
+    pub numbers: Numbers,
 }
 
 impl InputArgs {
@@ -115,6 +117,7 @@ impl InputArgs {
         settings.priors = self.priors.as_deref().map(absolute).or(settings.priors);
         settings.fwhm_kms = self.fwhm_kms.or(settings.fwhm_kms);
         settings.spectra = settings.spectra.into_iter().map(|one| one.overridden_by(&self.reading)).collect();
+        settings.numbers = settings.numbers.overridden_by(&self.numbers);
         settings.check()?;
         Ok(settings)
     }

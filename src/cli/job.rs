@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// The files of [`write_results`].
 pub const RESULT_FILES: &[&str] =
-    &[store::RESULTS_FILE, store::LINES_FILE, store::SPECIES_FILE, crate::report::FILE, MODEL_FILE];
+    &[store::RESULTS_FILE, store::LINES_FILE, store::SPECIES_FILE, store::TOTALS_FILE, crate::report::FILE, MODEL_FILE];
 const MOST_THREADS: usize = 4096;
 
 #[derive(Clone, Debug, clap::Args)]

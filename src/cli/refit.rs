@@ -3,7 +3,7 @@
 use super::job::{JobArgs, RESULT_FILES, fingerprint, write_reviewed};
 use crate::catalog::Catalog;
 use crate::measure::review;
-use crate::settings::Selection;
+use crate::settings::{Numbers, Selection};
 use crate::source::spec::MoleculeSpec;
 use crate::store::model_file::{self, Lookup, Model, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
@@ -36,6 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     catalog: Vec<PathBuf>,
     #[command(flatten)]
+    numbers: Numbers,
+    #[command(flatten)]
     pub job: JobArgs,
 }
 
@@ -67,6 +69,8 @@ impl Args {
         let beside = Some(path.with_file_name(RESULTS_FILE)).filter(|file| path != model || file.exists());
         let earlier = self.from.clone().or(beside).unwrap_or("results".into());
         let mut results = store::read(&earlier)?;
+        results.settings.numbers = results.settings.numbers.overridden_by(&self.numbers);
+        results.settings.numbers.check()?;
         let model = self.resolve(&ModelFile::read(&path)?, &mut results)?;
         let specs = self.edited(model, &results)?;
         results.findings.assumptions.push(format!("The model was reviewed, and refitted from {}.", path.display()));

@@ -2,6 +2,7 @@
 
 use crate::catalog::Entry;
 pub use crate::identify::joint::LineCounts;
+pub use crate::identify::total::{Measured, Total};
 use crate::source::{Component, Molecule};
 use crate::survey::band::Band;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Findings {
     pub molecules: Vec<Molecule>,
     /// One for each entry that is a molecule, in the order of species.csv.
     pub verdicts: Vec<Verdict>,
+    /// One for each accepted entry, in the same order. A file of release 0.1.0 has none.
+    pub totals: Vec<Total>,
     /// The rows of lines.csv, in ascending order of frequency.
     pub lines: Vec<Feature>,
     /// The expected share of chance matches among the accepted entries. The paper's method has none.

@@ -7,6 +7,7 @@ pub mod joint;
 pub mod paper;
 #[cfg(test)]
 mod tests;
+mod total;
 mod velocity;
 mod width;
 

@@ -4,7 +4,7 @@ use super::groups::Group;
 use crate::catalog::{Entry, kinship};
 use crate::cores;
 use crate::forward::line_opacity;
-use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Ratio};
+use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Ratio};
 use crate::inference::Variable;
 use crate::physics::{combined_kms, shifted_mhz};
 use crate::settings::Settings;
@@ -14,7 +14,7 @@ use crate::source::Component;
 type Slopes = Vec<(usize, usize, f64)>;
 
 /// One component of one entry, and its variables.
-struct Place {
+pub struct Place {
     group: usize,
     values: [usize; 5],
     ratio: usize,
@@ -54,11 +54,14 @@ pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
         verdict.components = own.iter().map(|place| fits.estimate(place, is_thick(&place.component))).collect();
         let parent = verdict.kin.as_ref().map(|kin| kin.parent).filter(|parent| modelled.contains(parent));
         let parent = parent.or_else(|| parents.of(verdict.entry)).filter(|parent| *parent != verdict.entry);
-        verdict.kin = parent.and_then(|parent| fits.ratio(own, parent, &places[parent]));
+        verdict.kin = parent.and_then(|parent| {
+            fits.ratio(own, &places[parent]).map(|Measured { value, interval }| Ratio { parent, value, interval })
+        });
     });
+    findings.totals = super::totals::of(settings, findings, &fits, &places);
 }
 
-struct Fits<'a> {
+pub struct Fits<'a> {
     groups: &'a [Group],
     beam_arcsec: f64,
 }
@@ -134,14 +137,30 @@ impl Fits<'_> {
     }
 
     /// Of the beam-averaged columns in emission, or in the foreground for an entry that is seen only there.
-    fn ratio(&self, own: &[Place], parent: usize, parents: &[Place]) -> Option<Ratio> {
+    pub fn ratio(&self, own: &[Place], parents: &[Place]) -> Option<Measured> {
         let foreground = own.iter().all(|place| place.component.foreground);
         let total = |places: &[Place]| {
             self.beam_column_cm2(places.iter().filter(|place| place.component.foreground == foreground))
         };
         let ((above, mut slopes), (below, others)) = (total(own), total(parents));
         slopes.extend(others.into_iter().map(|(group, variable, slope)| (group, variable, -slope)));
-        (below > 0.0).then(|| Ratio { parent, value: above / below, interval: self.about(above / below, &slopes) })
+        (below > 0.0).then(|| Measured { value: above / below, interval: self.about(above / below, &slopes) })
+    }
+
+    pub fn total_cm2(&self, own: &[Place]) -> Measured {
+        let foreground = own.iter().all(|place| place.component.foreground);
+        let (value, slopes) = self.beam_column_cm2(own.iter().filter(|place| place.component.foreground == foreground));
+        Measured { value, interval: self.about(value, &slopes) }
+    }
+
+    /// Of the components in emission, weighted by their beam-averaged columns.
+    pub fn mean_t_ex_k(&self, own: &[Place]) -> Measured {
+        let emitting = || own.iter().filter(|place| !place.component.foreground);
+        let weight = |place: &Place| place.component.beam_column_cm2(self.beam_arcsec);
+        let sum_k: f64 = emitting().map(|place| weight(place) * place.component.t_ex_k).sum();
+        let value = sum_k / emitting().map(weight).sum::<f64>();
+        let slope = |place: &Place| (place.group, place.values[1], weight(place) * place.component.t_ex_k / sum_k);
+        Measured { value, interval: self.about(value, &emitting().map(slope).collect::<Slopes>()) }
     }
 }
 

@@ -9,6 +9,9 @@ pub mod review;
 pub mod tasks;
 #[cfg(test)]
 mod tests;
+mod totals;
+
+pub use totals::check_names;
 
 use crate::executor::{Executor, Scene, Task};
 use crate::forward::ForwardModel;

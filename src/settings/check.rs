@@ -32,6 +32,7 @@ impl Settings {
         within("bin", self.bin.map(|bin| bin as f64), 1.0..=1e5)?;
         within("ignore_mhz", self.ignore_mhz.iter().copied(), FREQ_MHZ)?;
         self.check_bounds()?;
+        self.numbers.check()?;
         self.check_search()
     }
 
@@ -131,7 +132,7 @@ fn exists(key: &str, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn within(key: &str, values: impl IntoIterator<Item = f64>, range: RangeInclusive<f64>) -> Result<()> {
+pub(super) fn within(key: &str, values: impl IntoIterator<Item = f64>, range: RangeInclusive<f64>) -> Result<()> {
     for value in values {
         let (low, high) = (brief(*range.start()), brief(*range.end()));
         ensure!(range.contains(&value), "{key} = {} is out of range: use a value from {low} to {high}", brief(value));

@@ -1,6 +1,6 @@
 //! survey.toml.
 
-use super::{Bounds, Criteria, Kinship, Loss, Method, Selection, Settings, Shared, Spectrum, Swarm};
+use super::{Bounds, Criteria, Kinship, Loss, Method, Numbers, Selection, Settings, Shared, Spectrum, Swarm};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
@@ -35,6 +35,7 @@ struct File {
     swarm: Swarm,
     criteria: Criteria,
     shared: Shared,
+    numbers: Numbers,
     components: BTreeMap<String, usize>,
     kinship: BTreeMap<String, Kinship>,
 }
@@ -84,6 +85,7 @@ impl Settings {
             swarm: file.swarm,
             criteria: file.criteria,
             shared: file.shared,
+            numbers: file.numbers,
             components: file.components,
             kinship: file.kinship,
             mask: file.mask.map(locate),

@@ -2,11 +2,13 @@
 
 mod check;
 mod file;
+mod numbers;
 mod spectrum;
 mod units;
 
 pub use check::V_LSR_KMS;
 pub(crate) use file::one_or_many;
+pub use numbers::Numbers;
 pub use spectrum::{Doppler, Spectrum};
 pub use units::{AxisUnit, FluxUnit};
 
@@ -41,6 +43,7 @@ pub struct Settings {
     pub swarm: Swarm,
     pub criteria: Criteria,
     pub shared: Shared,
+    pub numbers: Numbers,
     /// The number of components of a catalogue formula, where it is not the method's own choice.
     pub components: BTreeMap<String, usize>,
     /// Overrides of the kinship that is worked out from the names, by catalogue formula.
@@ -69,6 +72,7 @@ impl Default for Settings {
             swarm: Swarm::default(),
             criteria: Criteria::default(),
             shared: Shared::default(),
+            numbers: Numbers::default(),
             components: BTreeMap::new(),
             kinship: BTreeMap::new(),
             mask: None,

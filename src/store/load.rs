@@ -38,6 +38,7 @@ pub(super) fn load(path: &Path) -> Result<Results> {
         model_k: spectrum.column("model_k")?,
         molecules: molecules(&file, entries.len())?,
         verdicts: verdicts(&file, entries.len())?,
+        totals: super::totals::load(&file, entries.len())?,
         lines: features(&file, &entries)?,
         entries,
         false_discovery_rate: Some(attribute(&file, "false_discovery_rate")?).filter(|rate: &f64| !rate.is_nan()),
@@ -178,7 +179,7 @@ fn molecules(file: &Group, entries: usize) -> Result<Vec<Molecule>> {
     Ok(members.into_iter().zip(components).map(molecule).collect())
 }
 
-fn intervals(table: &Saved, stem: &str, suffix: &str) -> Result<Vec<Option<[f64; 2]>>> {
+pub(super) fn intervals(table: &Saved, stem: &str, suffix: &str) -> Result<Vec<Option<[f64; 2]>>> {
     let [low, high] = ENDS.map(|end| table.optional(&format!("{stem}_{end}{suffix}")));
     Ok(low?.into_iter().zip(high?).map(|(low, high)| Some([low?, high?])).collect())
 }

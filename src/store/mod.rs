@@ -8,6 +8,7 @@ pub(crate) mod maps;
 pub mod model_file;
 mod save;
 mod tables;
+mod totals;
 
 pub use crate::survey::hdf5::without_locks;
 pub use columns::Table;
@@ -23,12 +24,13 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// Of results.h5, lines.csv and species.csv. It rises when an older release could misread them.
+/// Of results.h5, lines.csv, species.csv and totals.csv. It rises when an older release could misread them.
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT: &str = "spectuner-mpi results";
 pub const RESULTS_FILE: &str = "results.h5";
 pub const LINES_FILE: &str = "lines.csv";
 pub const SPECIES_FILE: &str = "species.csv";
+pub const TOTALS_FILE: &str = "totals.csv";
 /// Starts the name of a file until it is whole.
 pub const SCRATCH_PREFIX: &str = ".partial-spectuner-";
 
@@ -53,10 +55,11 @@ impl Results {
 /// Writes a run's files into a folder, replacing any that are there.
 pub fn write(dir: &Path, results: &Results) -> Result<()> {
     let (lines, species) = cores::join(|| tables::lines(&results.findings), || tables::species(&results.findings));
+    let totals = totals::table(&results.findings);
     let write_csv = |(name, table): (&str, &Table)| write_bytes(&dir.join(name), &table.csv()?);
     let (whole, tables) = cores::join(
         || write_hdf5(&dir.join(RESULTS_FILE), |file| save::save(file, results, &lines, &species)),
-        || cores::map([(LINES_FILE, &lines), (SPECIES_FILE, &species)], write_csv),
+        || cores::map([(LINES_FILE, &lines), (SPECIES_FILE, &species), (TOTALS_FILE, &totals)], write_csv),
     );
     whole.and(tables.into_iter().collect())
 }

@@ -13,7 +13,7 @@ use anyhow::Result;
 /// A table's path in the file, and what makes it.
 type Part = (&'static str, fn(&Results) -> Table<'_>);
 
-const SHORT: [Part; 11] = [
+const SHORT: [Part; 12] = [
     ("assumptions", |run| Table::default().text("text", run.findings.assumptions.iter())),
     ("bounds", bounds),
     ("input/windows", input_windows),
@@ -25,6 +25,7 @@ const SHORT: [Part; 11] = [
     ("model/members", members),
     ("model/components", components),
     ("blends", blends),
+    (super::totals::GROUP, |run| super::totals::table(&run.findings)),
 ];
 
 /// Columns with a row for each input channel or catalogued line, which are worth a core each.

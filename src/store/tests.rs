@@ -1,6 +1,8 @@
 use super::*;
 use crate::catalog::{Entry, Line, Partition};
-use crate::identify::findings::{Carrier, Estimate, Feature, Flag, LineCounts, Ratio, Status, Verdict};
+use crate::identify::findings::{
+    Carrier, Estimate, Feature, Flag, LineCounts, Measured, Ratio, Status, Total, Verdict,
+};
 use crate::source::{Component, Member, Molecule};
 use crate::survey::band::Band;
 use crate::survey::{AtRest, Beam, Frame, Standard, Window};
@@ -62,6 +64,26 @@ fn sample() -> Results {
         let carrier = entry.map(|entry| Carrier { entry, line: 0, share: 0.8, opacity: 1.5, score: 0.9 });
         Feature { freq_mhz, peak_k: 1.0, snr: 50.0, carrier, others }
     };
+    let measured = |value| Some(Measured::log_normal(value, 0.1));
+    let total = Total {
+        entry: 0,
+        beam_column_cm2: measured(4e15),
+        least_beam_column_cm2: Some(1e15),
+        t_ex_k: Some(Measured { value: 120.0, interval: None }),
+        abundance: measured(1e-4),
+        relative_to: "H2".into(),
+        parent: Some(1),
+        ratio: measured(0.02),
+        isotopes: "12C/13C".into(),
+        isotope_ratio: measured(50.0),
+        t_vib_k: measured(300.0),
+        rare: Some(2),
+        assumed_ratio: Some(0.002),
+        from_rare_cm2: measured(5e15),
+        vibrational_factor: Some(1.3),
+        most_opacity: Some(12.0),
+        reason: "It is thick.".into(),
+    };
     let findings = Findings {
         v_lsr_kms: 64.0,
         fwhm_kms: 5.0,
@@ -73,6 +95,7 @@ fn sample() -> Results {
         entries: vec![entry("CO;v=0;", "1 - 0"), entry("=1+1;v=0;", ""), entry("Hα", "H41α")],
         molecules: vec![Molecule { members: vec![Member { entry: 0, ratio: 1.0 }], components: vec![core, cloud] }],
         verdicts: vec![accepted, rejected],
+        totals: vec![total, Total { entry: 1, ..Total::default() }],
         lines: vec![
             feature(115_271.234_56, Some(0), vec![(1, 0.15), (2, 0.05)]),
             feature(115_272.0, Some(2), vec![]),
@@ -102,7 +125,7 @@ fn results_come_back_whole() {
         let dir = written(&results);
         // As text, because blank channels are NaN.
         assert_eq!(format!("{:?}", read(dir.path()).unwrap()), format!("{results:?}"));
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 3);
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 4);
     }
 }
 

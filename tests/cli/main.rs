@@ -7,6 +7,7 @@ mod cluster;
 mod fetch;
 mod maps;
 mod mutations;
+mod numbers;
 mod outputs;
 mod reference;
 mod released;

@@ -57,6 +57,7 @@ impl Solver<'_> {
             band,
             verdicts,
             lines,
+            ..Findings::default()
         })
     }
 
