@@ -41,6 +41,7 @@ lint:
 	@scripts/setup build lint
 	cargo fmt --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/* jobscripts/*.sh
 	git ls-files '*.py' | xargs -r target/lint/bin/ruff check --no-cache
 	git ls-files '*.py' ':!tests' | xargs -r target/lint/bin/mypy --strict --ignore-missing-imports --cache-dir target/mypy

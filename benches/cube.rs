@@ -11,7 +11,7 @@ pub mod support;
 use rand::RngExt;
 use sky::{BEAM_ARCSEC, NOISE_K, Sky};
 use spectuner_mpi::catalog::Catalog;
-use spectuner_mpi::cores::Clock;
+use spectuner_mpi::cluster::trace::cpu_s;
 use spectuner_mpi::inference::{Descent, FixedModel, Likelihood, Objective, ParameterMap, Swarm, Variable, stream};
 use spectuner_mpi::source::{Layer, Molecule};
 use spectuner_mpi::survey::fits::Image;
@@ -50,7 +50,8 @@ fn main() {
     let mut residuals = Image::open(&dir.join("maps/cube.residual.fits")).unwrap().unwrap();
     let open = |(formula, _)| Image::open(&dir.join(format!("maps/maps/{formula}/flags.fits"))).unwrap().unwrap();
     let mut flags = SPECIES.map(open);
-    let (mut random, before_s) = (stream(1, "sample"), Clock::now().work_s);
+    spectuner_mpi::cores::set_threads(1);
+    let (mut random, before_s) = (stream(1, "sample"), cpu_s());
     let excess = |_| {
         let [x, y] = [0; 2].map(|_| random.random_range(0..side));
         let ours = chi_square(residuals.spectra(x..x + 1, y..y + 1, 0..10_000).unwrap().remove(0).into_iter());
@@ -59,7 +60,7 @@ fn main() {
     };
     let mut excesses: Vec<(f64, [usize; 2])> = (0..sample).map(excess).collect();
     excesses.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let search_ms = 1e3 * (Clock::now().work_s - before_s) / sample as f64;
+    let search_ms = 1e3 * (cpu_s() - before_s) / sample as f64;
     println!("long search: {search_ms:.0} ms a pixel, {:.0} times as long", search_ms / pixel_ms);
     println!("chi-square of the map less that of the long search, in {sample} pixels of 10,000 channels:");
     for limit in [2.0, 5.0, 10.0, 25.0] {

@@ -1,152 +1,155 @@
-//! How a blind run scales: measured on one core and on two, and projected from its trace on more.
+//! How a cube and a list of 64 surveys scale: measured on one rank and on two, and projected from traces on more.
 //!
-//!     cargo bench --bench scaling                   everything; it needs the reference data and a quiet machine
+//!     cargo bench --bench scaling                   both; it needs the reference data, 3 GB of disk and a quiet machine
+//!     cargo bench --bench scaling -- cube [SIDE]    the cube alone, of so many pixels a side
+//!     cargo bench --bench scaling -- list [COUNT]   the list alone, of so many surveys
 //!     cargo bench --bench scaling -- DIR/trace.json the projection for a run of your own, made with --trace
 
+#[path = "../tests/cli/sky.rs"]
+mod sky;
 pub mod support;
 
-use spectuner_mpi::cluster::trace::{FORMAT_VERSION, Trace};
-use spectuner_mpi::identify::findings::Findings;
-use spectuner_mpi::physics::shifted_mhz;
+use sky::Sky;
+use spectuner_mpi::catalog::Catalog;
+use spectuner_mpi::cluster::trace::{self, FORMAT_VERSION, Trace};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::Command;
-use support::common::{BINARY, Sandbox, shared};
-use support::{Cost, projection};
+use std::time::Instant;
+use support::Cost;
+use support::common::{Sandbox, shared};
+use support::projection::{self, Machine, RANKS_PER_NODE};
 
+const CUBE_SIDE: usize = 144;
+const CUBE_CHANNELS: usize = 10_000;
+const CUBE_SPECIES: [(&str, f64); 5] =
+    [("CH3OH", 3e18), ("CH3OCHO", 4e17), ("CH3OCH3", 5e17), ("C2H5CN", 4e16), ("C2H3CN", 1.5e16)];
+const SURVEYS: usize = 64;
 const MANY_RANKS: usize = 64;
-const ROUNDS: usize = 9;
-const LARGE_ROUNDS: usize = 3;
+/// The link is taken to be no faster than 10 Gbit Ethernet.
+const MOST_LINK_BYTES_PER_S: f64 = 1.25e9;
+const PROBE_BYTES: usize = 256 << 20;
 
 fn main() {
-    match (support::arguments().first(), shared("surveys/sgrb2n-iram/survey.toml")) {
-        (Some(trace), _) => print_projection(&read_trace(Path::new(trace))),
-        (None, Some(survey)) => measure(survey.to_str().unwrap()),
-        (None, None) => println!("There is no reference data. Name the trace.json of a run made with --trace."),
+    let args = support::arguments();
+    let (what, size) = (args.first().map(String::as_str), args.get(1).map(|size| size.parse().unwrap()));
+    let machine = measure_machine();
+    match (what, shared("catalog/hot-cores.db.gz")) {
+        (None | Some("cube" | "list"), None) => println!("There is no reference data. Name the trace.json of a run."),
+        (None | Some("cube" | "list"), Some(catalog)) => {
+            if what != Some("list") {
+                cube(machine, &catalog, size.unwrap_or(CUBE_SIDE));
+            }
+            if what != Some("cube") {
+                list(machine, &catalog, size.unwrap_or(SURVEYS));
+            }
+        }
+        (Some(path), _) => {
+            let (trace, dir) = (read_trace(Path::new(path)), spectuner_mpi::store::folder_of(Path::new(path)));
+            print_phases(&trace);
+            print_projection(|ranks| machine.job_s(&trace, ranks, size_bytes(dir)));
+        }
     }
 }
 
-fn measure(survey: &str) {
+fn cube(machine: Machine, catalog: &Path, side: usize) {
+    println!("\nA simulated cube of {side} x {side} pixels and {CUBE_CHANNELS} channels, with five molecules");
     let sandbox = Sandbox::new();
-    let blind = |survey, more: &[&'static str]| [&["run", survey, "--species", "all", "--force"], more].concat();
-    let one_core = |args: Vec<&str>| -> Command {
-        let mut command = sandbox.program("taskset");
-        command.args(["--cpu-list", "0", BINARY]).args(args);
-        command
-    };
-    sandbox.ok(&blind(survey, &["--dry-run"]));
+    let sky = Sky::new(&Catalog::open(&[catalog.into()]).unwrap(), &CUBE_SPECIES, (216e3, CUBE_CHANNELS), side, 1.5);
+    sky.write(&sandbox.path("cube.fits"), &[], |_, _| ());
+    let species = CUBE_SPECIES.map(|(formula, _)| formula).join(",");
+    let args = ["map", "cube.fits", "--catalog", catalog.to_str().unwrap(), "--species", &species];
+    let two_s = time_one_rank_and_two(&sandbox, &args);
+    // A map queues as many tiles as its ranks can take, so the trace must come from as many ranks.
+    fs::remove_dir_all(sandbox.path("results")).unwrap();
+    Cost::of(sandbox.mpirun(MANY_RANKS, &args).args(["--threads", "1", "--trace"]));
+    let (trace, bytes) = (read_trace(&sandbox.path("results").join(trace::FILE)), size_bytes(&sandbox.path("results")));
+    print_phases(&trace);
+    compare(|ranks| machine.job_s(&trace, ranks, bytes), two_s, bytes);
+}
 
-    println!("sgrb2n-iram, blind: the best of {ROUNDS}");
-    let [one, threads, one_rank, ranks, apart, saving, launch] = Cost::best_of(
-        ROUNDS,
-        [
-            one_core(blind(survey, &[])),
-            sandbox.command(&blind(survey, &["--threads", "2"])),
-            sandbox.mpirun(1, &blind(survey, &["--threads", "1"])),
-            sandbox.mpirun(2, &blind(survey, &[])),
-            sandbox.mpirun(2, &blind(survey, &["--threads", "1"])),
-            one_core(blind(survey, &["--checkpoint-s", "0.5"])),
-            sandbox.mpirun(2, &["--version"]),
-        ],
-    );
-    print_costs(&[
-        ("1 core", one),
-        ("2 threads", threads),
-        ("1 rank, by mpirun", one_rank),
-        ("2 ranks", ranks),
-        ("2 ranks kept apart", apart),
-        ("1 core, saving every 0.5 s", saving),
-    ]);
-    println!("2 ranks are {:.2} times as fast as 1 rank by mpirun", one_rank.wall_s / ranks.wall_s);
-    println!("Saving every 0.5 s costs {:+.1} %", 100.0 * (saving.wall_s / one.wall_s - 1.0));
-    println!("mpirun takes {:.3} s to start 2 ranks that do nothing\n", launch.wall_s);
-    Cost::of(&mut one_core(blind(survey, &["--out", "small", "--trace"])));
-    print_projection(&read_trace(&sandbox.path("small/trace.json")));
-
-    simulate(&sandbox, "tenth", 0.1);
-    simulate(&sandbox, "large", 1.0);
-    // A trace is compared with the times of its own round, since a shared machine's speed drifts.
-    let round = |_| {
-        let commands = [
-            one_core(blind("large.toml", &["--out", "large", "--trace"])),
-            sandbox.mpirun(2, &blind("large.toml", &[])),
-            sandbox.mpirun(2, &blind("large.toml", &["--threads", "1"])),
-            one_core(blind("tenth.toml", &["--out", "tenth"])),
-        ];
-        (Cost::best_of(1, commands), read_trace(&sandbox.path("large/trace.json")))
-    };
-    let total_s = |costs: &[Cost]| costs.iter().map(|cost| cost.wall_s).sum::<f64>();
-    let quickest = (0..LARGE_ROUNDS).map(round).min_by(|a, b| total_s(&a.0).total_cmp(&total_s(&b.0)));
-    let ([large_one, large_two, large_apart, tenth], trace) = quickest.unwrap();
-    println!("\nThe same source simulated from 80 to 375 GHz, blind: the quickest of {LARGE_ROUNDS} rounds");
-    print_costs(&[("1 core", large_one), ("2 ranks", large_two), ("2 ranks kept apart", large_apart)]);
-    println!("\n{:28} {:>9} {:>15} {:>10} {:>8}", "Size", "channels", "lines in band", "lines seen", "CPU s");
-    let sizes =
-        [("sgrb2n-iram", "small", one), ("a tenth of each window", "tenth", tenth), ("all", "large", large_one)];
-    for (name, dir, cost) in sizes {
-        let [channels, listed, seen] = size(&sandbox.path(dir));
-        println!("{name:28} {channels:9} {listed:15} {seen:10} {:8.2}", cost.cpu_s);
+/// Each survey is the model of one blind run, on the 3 mm band, with noise and line strengths of its own.
+fn list(machine: Machine, catalog: &Path, count: usize) {
+    println!("\nA list of {count} simulated surveys of 80 to 116 GHz, each searched blind");
+    let sandbox = Sandbox::new();
+    let source = shared("surveys/sgrb2n-iram/survey.toml").unwrap();
+    sandbox.ok(&["run", source.to_str().unwrap(), "--species", "all", "--out", "source"]);
+    let files: Vec<String> = (1..=count).map(|seed| format!("{seed}.toml")).collect();
+    for (seed, file) in (1..).zip(&files) {
+        let spectrum = format!("{seed}.h5");
+        let mut model = sandbox.command(&["model", "source", "--out", &spectrum, "--window=80000,116000,0.25"]);
+        model.args(["--dish-m", "30", "--continuum-k", "3", "--noise-k", "0.03", "--scatter", "0.12"]);
+        Cost::of(model.args(["--seed", &seed.to_string(), "--catalog"]).arg(catalog));
+        sandbox.write(file, format!("catalog = {catalog:?}\n[[spectrum]]\nfile = {spectrum:?}\n"));
     }
-    println!();
-    print_projection(&trace);
-    let [pooled, apart] = [(projection::pooled_s(&trace, 2), large_two), (projection::apart_s(&trace, 2), large_apart)]
-        .map(|(projected_s, measured)| 100.0 * (projected_s / measured.wall_s - 1.0));
-    println!(
-        "The projection for 2 ranks is {pooled:+.1} % off the measured time, and {apart:+.1} % when they are kept apart"
-    );
+    let two_s = time_one_rank_and_two(&sandbox, &files.iter().map(String::as_str).collect::<Vec<_>>());
+    let traces = (1..=count).map(|seed| read_trace(&sandbox.path(&format!("results/{seed}")).join(trace::FILE)));
+    let (traces, bytes) = (traces.collect::<Vec<_>>(), size_bytes(&sandbox.path("results")));
+    compare(|ranks| machine.list_s(&traces, ranks, bytes), two_s, bytes);
 }
 
-/// The model that was found in `small`, on a share of each of ten windows that together have ten times its channels.
-fn simulate(sandbox: &Sandbox, name: &str, share: f64) {
-    let (catalog, file) = (shared("catalog/hot-cores.db.gz").unwrap(), format!("{name}.h5"));
-    let (width_mhz, step_mhz) = (29_500.0, 0.25);
-    let lows_mhz = (0..10).map(|window| 80_000.0 + width_mhz * f64::from(window));
-    let mut model = sandbox.command(&["model", "small", "--out", &file, "--dish-m", "30", "--continuum-k", "3"]);
-    model.args(["--noise-k", "0.03", "--scatter", "0.12", "--catalog"]).arg(&catalog);
-    Cost::of(
-        model.args(lows_mhz.map(|low| format!("--window={low},{},{step_mhz}", low + share * width_mhz - step_mhz))),
-    );
-    let survey = format!("catalog = {catalog:?}\nv_lsr_kms = 0\n[[spectrum]]\nfile = {file:?}\n");
-    sandbox.write(&format!("{name}.toml"), survey);
+/// Gives the time on two ranks, and leaves the traced results of one.
+fn time_one_rank_and_two(sandbox: &Sandbox, args: &[&str]) -> f64 {
+    let args = [args, &["--threads", "1", "--trace"]].concat();
+    // This builds the catalogue's index.
+    Cost::of(sandbox.command(&args).arg("--dry-run"));
+    let two = Cost::of(&mut sandbox.mpirun(2, &args));
+    fs::remove_dir_all(sandbox.path("results")).unwrap();
+    // mpirun binds the rank to one core.
+    let one = Cost::of(&mut sandbox.mpirun(1, &args));
+    println!("{:10} {:>8} {:>8} {:>9} {:>9}", "Measured", "wall s", "CPU s", "MB a rank", "speed-up");
+    for (name, Cost { wall_s, cpu_s, peak_mb }) in [("1 rank", one), ("2 ranks", two)] {
+        println!("{name:10} {wall_s:8.2} {cpu_s:8.2} {peak_mb:9.0} {:9.2}", one.wall_s / wall_s);
+    }
+    two.wall_s
 }
 
-fn size(dir: &Path) -> [usize; 3] {
-    let results = spectuner_mpi::store::read(dir).unwrap();
-    let channels = results.survey.windows.iter().map(|window| window.temp_k.len()).sum();
-    // The entries also have lines for hundreds of km/s outside each window, which are never drawn.
-    let Findings { entries, band, v_lsr_kms, lines: seen, .. } = &results.findings;
-    let lines = entries.iter().flat_map(|entry| &entry.lines);
-    let in_band = lines.filter(|line| band.segment_at(shifted_mhz(line.rest_mhz, *v_lsr_kms)).is_some());
-    [channels, in_band.count(), seen.len()]
+fn measure_machine() -> Machine {
+    let (bytes, rate) = (vec![1; PROBE_BYTES], |start: Instant| PROBE_BYTES as f64 / start.elapsed().as_secs_f64());
+    let (listener, start) = (TcpListener::bind("127.0.0.1:0").unwrap(), Instant::now());
+    std::thread::scope(|scope| {
+        scope.spawn(|| io::copy(&mut listener.accept().unwrap().0, &mut io::sink()));
+        TcpStream::connect(listener.local_addr().unwrap()).unwrap().write_all(&bytes).unwrap();
+    });
+    let (tcp, mut file, start): (_, File, _) = (rate(start), tempfile::tempfile().unwrap(), Instant::now());
+    file.write_all(&bytes).and_then(|()| file.sync_data()).unwrap();
+    let machine = Machine { link_bytes_per_s: tcp.min(MOST_LINK_BYTES_PER_S), disk_bytes_per_s: rate(start) };
+    let [tcp, link, disk] = [tcp, machine.link_bytes_per_s, machine.disk_bytes_per_s].map(|rate| rate / 1e9);
+    println!("TCP moves {tcp:.2} GB/s here, and a link is taken to move {link:.2}. The disk writes {disk:.2} GB/s.");
+    machine
+}
+
+fn size_bytes(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| size_bytes(&entry.path())).sum(),
+        Err(_) => path.metadata().unwrap().len(),
+    }
 }
 
 fn read_trace(path: &Path) -> Trace {
-    let bytes = std::fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
-    let trace: Trace = serde_json::from_slice(&bytes).expect("it should be the trace.json of a run");
-    assert!(trace.format_version <= FORMAT_VERSION, "a later release wrote {}", path.display());
-    trace
+    let bytes = fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
+    let trace = serde_json::from_slice(&bytes).ok().filter(|trace: &Trace| trace.format_version == FORMAT_VERSION);
+    trace.expect("it should be the trace.json of a run of this release")
 }
 
-fn print_costs(costs: &[(&str, Cost)]) {
-    println!("{:28} {:>8} {:>8} {:>9} {:>9}", "Measured", "wall s", "CPU s", "MB a rank", "speed-up");
-    for (name, Cost { wall_s, cpu_s, peak_mb }) in costs {
-        println!("{name:28} {wall_s:8.2} {cpu_s:8.2} {peak_mb:9.0} {:9.2}", costs[0].1.wall_s / wall_s);
+fn print_phases(trace: &Trace) {
+    println!("{:48} {:>6} {:>10} {:>10}", "Phase", "tasks", "in tasks s", "serial s");
+    for projection::Phase { name, tasks, tasks_s, serial_s } in projection::phases(trace) {
+        println!("{name:48.48} {tasks:6} {tasks_s:10.2} {serial_s:10.3}");
     }
 }
 
-fn print_projection(trace: &Trace) {
-    let last = format!("projected s on {MANY_RANKS}");
-    println!("{:48} {:>6} {:>8} {:>8}  {last}", "Phase", "tasks", "work s", "span s");
-    for phase in projection::phases(trace) {
-        let projection::Phase { name, tasks, work_s, span_s } = &phase;
-        println!("{name:48.48} {tasks:6} {work_s:8.2} {span_s:8.3} {:9.3}", phase.seconds(MANY_RANKS));
-    }
-    println!("\nA projection, not a measurement:");
-    println!("{:>5} {:>14} {:>9} {:>14} {:>9}", "ranks", "on one node, s", "speed-up", "kept apart, s", "speed-up");
-    for ranks in [1, 2, 4, 8, 16, 32, MANY_RANKS, 256] {
-        print!("{ranks:5}");
-        for seconds in [projection::pooled_s, projection::apart_s] {
-            print!(" {:14.2} {:9.1}", seconds(trace, ranks), seconds(trace, 1) / seconds(trace, ranks));
-        }
-        println!();
+fn compare(seconds: impl Fn(usize) -> f64, measured_on_two_s: f64, written_bytes: u64) {
+    print_projection(&seconds);
+    let (off, mb) = (100.0 * (seconds(2) / measured_on_two_s - 1.0), written_bytes >> 20);
+    println!("The results take {mb} MB. The projection for 2 ranks is {off:+.1} % off the measured time.");
+}
+
+fn print_projection(seconds: impl Fn(usize) -> f64) {
+    println!("A projection, not a measurement, with {RANKS_PER_NODE} ranks on each node:");
+    println!("{:>5} {:>9} {:>9}", "ranks", "s", "speed-up");
+    for ranks in [1, 2, 4, 8, 16, 32, MANY_RANKS] {
+        println!("{ranks:5} {:9.2} {:9.1}", seconds(ranks), seconds(1) / seconds(ranks));
     }
 }

@@ -1,6 +1,5 @@
 #!/bin/bash
 # One node in the paper's layout: two ranks of 28 cores, started by mpirun.
-# The ranks pool their cores. Add --threads 28 to keep them apart.
 #     sbatch one-node.sh survey.toml --out results
 #SBATCH --job-name=spectuner
 #SBATCH --nodes=1 --ntasks=2 --cpus-per-task=28

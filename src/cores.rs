@@ -1,68 +1,105 @@
-//! Loops that lend their pieces to idle cores, and a clock that says how much more cores could gain.
+//! The threads that compute. They run whole tasks, and loops lend their pieces to those that have no task.
 //!
 //! The data decides what the pieces are, and their results come back in order. So the number of cores changes nothing.
 
-use serde::{Deserialize, Serialize};
-use std::cell::Cell;
-use std::ops::{Add, Sub};
-use std::sync::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::{process, thread};
 
-/// What a loop is taken to add to a span, to wake other cores and hear back from them, and to hand out each piece.
-const LOOP_S: f64 = 50e-6;
-const PIECE_S: f64 = 2e-6;
+/// As much as a main thread has, which is what the methods are tested on.
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
-static OCCUPIED: AtomicUsize = AtomicUsize::new(0);
+type Job = Box<dyn FnOnce() + Send>;
+
+/// 0 until it is first set or needed.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// Spawned, and not yet ended.
+static JOBS: AtomicUsize = AtomicUsize::new(0);
+/// With the process that started it, since a forked child has none of its parent's threads.
+static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
 
 thread_local! {
-    /// What this thread's clock is ahead of its own CPU time.
-    static LEAD: Cell<Clock> = const { Cell::new(Clock { work_s: 0.0, span_s: 0.0 }) };
+    /// While the thread is in a loop: the jobs that rayon has handed it meanwhile.
+    static POSTPONED: RefCell<Option<Vec<Job>>> = const { RefCell::new(None) };
 }
 
-/// While it lives, loops count one core fewer as idle.
-pub struct Occupied(());
+/// The CPUs that this process may use, within a container's quota.
+pub fn usable_cpus() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
 
-impl Occupied {
-    pub fn one() -> Self {
-        OCCUPIED.fetch_add(1, Relaxed);
-        Self(())
+/// Sets how many threads compute from now on. By default there is one for each of the [`usable_cpus`].
+pub fn set_threads(count: usize) {
+    THREADS.store(count.max(1), Relaxed);
+}
+
+pub fn threads() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        set_threads(usable_cpus());
     }
+    THREADS.load(Relaxed)
 }
 
-impl Drop for Occupied {
+/// Starts the threads, unless they are running.
+pub(crate) fn pool() -> Result<Arc<ThreadPool>, ThreadPoolBuildError> {
+    let mut kept = POOL.lock().unwrap();
+    // Dropping a parent's pool would wake threads that are not there.
+    std::mem::forget(kept.take_if(|(process, _)| *process != process::id()));
+    if let Some((_, pool)) = kept.as_ref().filter(|(_, pool)| pool.current_num_threads() == threads()) {
+        return Ok(pool.clone());
+    }
+    let pool = ThreadPoolBuilder::new().num_threads(threads()).stack_size(STACK_BYTES).build()?;
+    Ok(kept.insert((process::id(), Arc::new(pool))).1.clone())
+}
+
+/// Has an idle thread run a job, which must not panic.
+pub(crate) fn spawn(pool: &ThreadPool, job: impl FnOnce() + Send + 'static) {
+    JOBS.fetch_add(1, Relaxed);
+    let counted = move || {
+        job();
+        JOBS.fetch_sub(1, Relaxed);
+    };
+    pool.spawn(|| run_or_postpone(Box::new(counted)));
+}
+
+/// A thread that waits for its loop's last pieces must not start a job: the loop would stand still until that ended.
+fn run_or_postpone(job: Job) {
+    if POSTPONED.with_borrow(Option::is_none) {
+        return job();
+    }
+    POSTPONED.with_borrow_mut(|postponed| postponed.get_or_insert_default().push(job));
+}
+
+/// Holds what an enclosing loop has postponed, and at its end offers this loop's jobs to the pool again.
+struct InLoop(Option<Vec<Job>>);
+
+impl Drop for InLoop {
     fn drop(&mut self) {
-        OCCUPIED.fetch_sub(1, Relaxed);
+        for job in POSTPONED.replace(self.0.take()).into_iter().flatten() {
+            rayon::spawn(|| run_or_postpone(job));
+        }
     }
 }
 
 /// The results of `work` on each piece, in order. A piece should take some tens of microseconds at least.
 pub fn map<T: Send, U: Send>(pieces: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
     let pieces: Vec<T> = pieces.into_iter().collect();
-    if pieces.len() < 2 {
-        return pieces.into_iter().map(work).collect();
-    }
-    let start = Clock::now();
-    let mut done: Vec<Option<(U, Clock)>> = pieces.iter().map(|_| None).collect();
-    // Unlike a parallel iterator, this sets the caller to work at once, and wakes no more threads than there are idle cores.
-    let helpers = rayon::current_num_threads().saturating_sub(OCCUPIED.load(Relaxed).max(1)).min(pieces.len() - 1);
-    let waiting = Mutex::new(pieces.into_iter().zip(&mut done));
+    let helpers = threads().saturating_sub(JOBS.load(Relaxed).max(1)).min(pieces.len().saturating_sub(1));
+    let Some(Ok(pool)) = (helpers > 0).then(pool) else { return pieces.into_iter().map(work).collect() };
+    let mut results: Vec<Option<U>> = pieces.iter().map(|_| None).collect();
+    // Unlike a parallel iterator, this sets the caller to work at once, and wakes only as many threads as are idle.
+    let waiting = Mutex::new(pieces.into_iter().zip(&mut results));
     let next = || waiting.lock().unwrap().next();
-    let serve = || {
-        let mut before = Clock::now();
-        while let Some((piece, slot)) = next() {
-            let (result, after) = (work(piece), Clock::now());
-            *slot = Some((result, after - std::mem::replace(&mut before, after)));
-        }
-    };
-    rayon::in_place_scope(|scope| {
+    let serve = || std::iter::from_fn(next).for_each(|(piece, result)| *result = Some(work(piece)));
+    let _in_loop = InLoop(POSTPONED.replace(Some(Vec::new())));
+    pool.in_place_scope(|scope| {
         (0..helpers).for_each(|_| scope.spawn(|_| serve()));
         serve();
     });
-    let (results, times): (Vec<U>, Vec<Clock>) = done.into_iter().flatten().unzip();
-    let work_s = times.iter().map(|time| time.work_s).sum();
-    let span_s = times.iter().map(|time| time.span_s).fold(0.0, f64::max) + LOOP_S + PIECE_S * times.len() as f64;
-    LEAD.set(LEAD.get() + (start + Clock { work_s, span_s } - Clock::now()));
-    results
+    results.into_iter().flatten().collect()
 }
 
 /// The same for items so quick that a piece must have `batch` of them.
@@ -83,64 +120,41 @@ pub fn join<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: impl FnO
     a.zip(b).expect("both have run")
 }
 
-/// CPU time, which other programs on the machine do not lengthen.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Clock {
-    /// Of a thread, and of the pieces that it lent.
-    pub work_s: f64,
-    /// The same with only the longest piece of each loop: the time that it would take with cores to spare.
-    pub span_s: f64,
-}
-
-impl Clock {
-    /// Since this thread started.
-    pub fn now() -> Self {
-        // SAFETY: an all-zero time is valid, and the call only writes to it.
-        let time = unsafe {
-            let mut time: libc::timespec = std::mem::zeroed();
-            libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-            time
-        };
-        let own_s = time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64;
-        LEAD.get() + Self { work_s: own_s, span_s: own_s }
-    }
-}
-
-impl Add for Clock {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { work_s: self.work_s + other.work_s, span_s: self.span_s + other.span_s }
-    }
-}
-
-impl Sub for Clock {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self { work_s: self.work_s - other.work_s, span_s: self.span_s - other.span_s }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::panic::catch_unwind;
+    use std::sync::mpsc;
+
+    fn triangle(rows: usize) -> Vec<Vec<usize>> {
+        map(0..rows, |row| map_batched(&(0..row).collect::<Vec<usize>>(), 3, |column| 100 * row + column))
+    }
 
     #[test]
-    fn results_keep_their_order_in_nested_loops() {
-        let rows = map(0..40, |row| map_batched(&(0..row).collect::<Vec<usize>>(), 3, |column| 100 * row + column));
-        assert_eq!(rows, (0..40).map(|row| (100 * row..101 * row).collect()).collect::<Vec<Vec<usize>>>());
+    fn results_keep_their_order_in_nested_loops_of_many_callers_and_jobs() {
+        set_threads(8);
+        let expected: Vec<Vec<usize>> = (0..40).map(|row| (100 * row..101 * row).collect()).collect();
+        let (sender, from_jobs) = mpsc::channel();
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    for _ in 0..100 {
+                        let sender = sender.clone();
+                        spawn(&pool().unwrap(), move || sender.send(triangle(40)).unwrap());
+                        assert_eq!(triangle(40), expected);
+                    }
+                });
+            }
+        });
+        assert!(from_jobs.iter().take(300).all(|rows| rows == expected));
         assert_eq!(join(|| 1, || "two"), (1, "two"));
     }
 
     #[test]
-    fn work_adds_up_the_pieces_and_a_span_takes_the_longest() {
-        // The clock is moved by hand, so far that real time does not count.
-        let spend = |s: f64| LEAD.set(LEAD.get() + Clock { work_s: s, span_s: s });
-        let start = Clock::now();
-        spend(100.0);
-        join(|| spend(300.0), || map([200.0, 400.0], spend));
-        let Clock { work_s, span_s } = Clock::now() - start;
-        assert_eq!([work_s, span_s].map(|s| (s / 100.0).round()), [10.0, 5.0]);
+    fn a_panic_in_a_piece_reaches_the_caller_and_spares_the_threads() {
+        set_threads(8);
+        let panic = catch_unwind(|| map(0..100, |piece| assert!(piece != 70, "seventy"))).unwrap_err();
+        assert_eq!(panic.downcast_ref(), Some(&"seventy"));
+        assert_eq!(sum(0..101, f64::from), 5050.0);
     }
 }

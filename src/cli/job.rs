@@ -23,7 +23,7 @@ pub struct JobArgs {
     /// The folder for the results [default: results]
     #[arg(long, short, value_name = "DIR", help_heading = HEADING)]
     pub out: Option<PathBuf>,
-    /// Threads for each rank [default: a node's first rank uses all the job's CPUs there]
+    /// Threads for each rank [default: its share of the job's CPUs on its node]
     #[arg(long, value_name = "N", value_parser = threads, help_heading = HEADING)]
     pub threads: Option<NonZeroUsize>,
     /// Replace earlier results, and a checkpoint from other inputs
@@ -58,7 +58,7 @@ impl JobArgs {
 
     /// Runs `lead` on rank 0, with the other ranks at its service. Read the inputs inside it, so that only it does.
     pub fn launch(&self, lead: impl FnOnce(&Cluster) -> Result<()> + Send) -> Result<()> {
-        cluster::launch(self.threads, lead).map(drop)
+        cluster::launch(self.threads, lead, |_, _| Ok(()))
     }
 
     /// For [`Cluster::job`]. `outputs` are the files that must not be replaced without `--force`.

@@ -3,15 +3,17 @@
 use super::describe::describe;
 use super::inputs::InputArgs;
 use super::job::{JobArgs, RESULT_FILES, fingerprint, write_results};
-use crate::cluster::{self, Cluster, Fingerprint, Interrupted, catching, progress};
+use crate::catalog::Catalog;
+use crate::cluster::{self, Cluster, Ending, Fingerprint, Interrupted, catching, progress};
 use crate::pipeline::Inputs;
 use crate::settings::Settings;
 use crate::store;
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, ensure};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// While one survey is merged or written, the others keep the ranks busy. More at once would only cost memory.
-const MOST_SURVEYS_AT_ONCE: usize = 8;
+/// A survey's name, and its settings or what is wrong with its file.
+type Listed = (String, Result<Settings>);
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -26,24 +28,58 @@ pub struct Args {
 }
 
 pub fn run(Args { inputs, from, job }: Args) -> Result<()> {
+    let from = from.as_deref();
     if job.dry_run {
-        return each(inputs.surveys()?, 1, |name, settings| {
-            let Inputs { settings, survey, entries, .. } = load(settings, from.as_deref())?;
-            let dir = folder(&job, name);
-            println!("{}{:<12} {}\n", describe(&settings, &survey, &entries), "Results", dir.display());
-            Ok(())
-        });
+        return dry_run(inputs.surveys()?, from, &job);
     }
-    job.launch(|cluster| lead(cluster, &inputs, from.as_deref(), &job))
+    let follow = |cluster: &Cluster, offer| {
+        let surveys = inputs.surveys().unwrap_or_default();
+        let work = |at: usize| run_listed(cluster, &surveys[at], from, &job);
+        cluster.follow_list(offer, job.out(), || checksum(&surveys, from), work)
+    };
+    cluster::launch(job.threads, |cluster| lead(cluster, &inputs, from, &job), follow)
+}
+
+fn dry_run(mut surveys: Vec<Listed>, from: Option<&Path>, job: &JobArgs) -> Result<()> {
+    let show = |dir: &Path, settings| {
+        let Inputs { settings, survey, entries, .. } = load(settings, from)?;
+        println!("{}{:<12} {}\n", describe(&settings, &survey, &entries), "Results", dir.display());
+        Ok(())
+    };
+    if surveys.len() == 1 {
+        return show(job.out(), surveys.remove(0).1?);
+    }
+    let endings: Vec<_> = surveys.iter().map(|survey| attempt(survey, job, show)).collect();
+    conclude(&surveys, &endings, job)
 }
 
 /// Rank 0's part.
 pub fn lead(cluster: &Cluster, inputs: &InputArgs, from: Option<&Path>, job: &JobArgs) -> Result<()> {
-    each(inputs.surveys()?, cluster.slots().min(MOST_SURVEYS_AT_ONCE), |name, settings| {
-        let dir = folder(job, name);
-        cluster.stop_if_signalled(&dir)?;
-        run_one(cluster, job, &dir, load(settings, from)?, name.is_some())
+    let mut surveys = inputs.surveys()?;
+    if surveys.len() == 1 {
+        return run_one(cluster, job, job.out(), load(surveys.remove(0).1?, from)?, false);
+    }
+    let work = |at: usize| run_listed(cluster, &surveys[at], from, job);
+    let endings = cluster.lead_list(surveys.len(), job.out(), || checksum(&surveys, from), work)?;
+    conclude(&surveys, &endings, job)
+}
+
+fn run_listed(cluster: &Cluster, survey: &Listed, from: Option<&Path>, job: &JobArgs) -> Ending {
+    attempt(survey, job, |dir, settings| {
+        cluster.stop_if_signalled(dir)?;
+        run_one(cluster, job, dir, load(settings, from)?, true)
     })
+}
+
+/// Ranks on which this is the same see the same surveys, spectra and catalogues.
+fn checksum(surveys: &[Listed], from: Option<&Path>) -> u64 {
+    let settings = surveys.iter().flat_map(|(_, settings)| settings);
+    let spectra = settings.clone().flat_map(|settings| &settings.spectra).map(|spectrum| &*spectrum.file);
+    let files = spectra.chain(settings.clone().flat_map(|settings| settings.priors.as_deref())).chain(from);
+    let sizes: Vec<_> = files.map(|file| file.metadata().ok().map(|file| file.len())).collect();
+    let catalogs: BTreeSet<_> = settings.clone().map(|settings| &settings.catalog).collect();
+    let identities: Vec<_> = catalogs.iter().map(|paths| Catalog::open(paths).ok().map(|all| all.identity())).collect();
+    cluster::key_of(format!("{:?}", (settings.collect::<Vec<_>>(), sizes, identities)).as_bytes()) as u64
 }
 
 fn load(settings: Settings, from: Option<&Path>) -> Result<Inputs> {
@@ -51,11 +87,6 @@ fn load(settings: Settings, from: Option<&Path>) -> Result<Inputs> {
         Some(earlier) => Inputs::load_from(settings, earlier),
         None => Inputs::load(settings),
     }
-}
-
-/// Each of several surveys has a folder of its own.
-fn folder(job: &JobArgs, name: Option<&str>) -> PathBuf {
-    name.map_or(job.out().into(), |name| job.out().join(name))
 }
 
 fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_of_several: bool) -> Result<()> {
@@ -87,34 +118,32 @@ fn holds_results_of(dir: &Path, facts: &Fingerprint) -> bool {
     earlier.is_ok_and(|earlier| earlier == *facts)
 }
 
-/// Does `work` for every survey, giving it the survey's name if there are several. One failure stops no other.
-fn each(
-    mut surveys: Vec<(String, Result<Settings>)>,
-    at_once: usize,
-    work: impl Fn(Option<&str>, Settings) -> Result<()> + Sync,
-) -> Result<()> {
-    let count = surveys.len();
-    if count == 1 {
-        return work(None, surveys.remove(0).1?);
-    }
-    let outcomes = cluster::side_by_side(surveys, at_once, |(name, settings)| {
-        progress::PREFIX.set(format!("{name}: "));
-        let error = catching(|| work(Some(&name), settings?)).err()?;
-        if !error.is::<Interrupted>() {
+/// Does `work` for one of several surveys, each of which has a folder of its own. Its failure stops no other.
+fn attempt((name, settings): &Listed, job: &JobArgs, work: impl Fn(&Path, Settings) -> Result<()>) -> Ending {
+    progress::PREFIX.set(format!("{name}: "));
+    let settings = || settings.as_ref().cloned().map_err(|error| anyhow!("{error:#}"));
+    let ending = match catching(|| work(&job.out().join(name), settings()?)) {
+        Ok(()) => Ending::Finished,
+        Err(error) if error.is::<Interrupted>() => Ending::Interrupted,
+        Err(error) => {
             log::error!("{error:#}");
+            Ending::Failed
         }
-        Some((name, error))
-    })?;
-    let (stopped, failed): (Vec<(String, Error)>, Vec<_>) =
-        outcomes.into_iter().flatten().partition(|(_, error)| error.is::<Interrupted>());
+    };
+    progress::PREFIX.take();
+    ending
+}
+
+fn conclude(surveys: &[Listed], endings: &[Ending], job: &JobArgs) -> Result<()> {
+    let names = |wanted| -> Vec<&str> {
+        surveys.iter().zip(endings).filter(|(_, ending)| **ending == wanted).map(|((name, _), _)| &**name).collect()
+    };
+    let (count, stopped, failed) = (surveys.len(), names(Ending::Interrupted).len(), names(Ending::Failed));
     // Unfinished outranks failed: a job script must requeue the others, and the last run reports the failure again.
-    let unfinished = stopped.len();
-    if let Some((_, error)) = stopped.into_iter().next() {
-        return Err(error.context(format!("{unfinished} of {count} surveys are unfinished")));
-    }
-    if !failed.is_empty() {
-        let names: Vec<_> = failed.into_iter().map(|(name, _)| name).collect();
-        bail!("{} of {count} surveys failed: {}", names.len(), names.join(", "));
-    }
+    ensure!(
+        stopped == 0,
+        Error::new(Interrupted(job.out().into())).context(format!("{stopped} of {count} surveys are unfinished"))
+    );
+    ensure!(failed.is_empty(), "{} of {count} surveys failed: {}", failed.len(), failed.join(", "));
     Ok(())
 }

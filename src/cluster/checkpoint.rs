@@ -1,11 +1,11 @@
 //! A job's finished and running tasks, on disk.
 //!
-//! The methods are deterministic, so a resumed job simply starts again and finds its outcomes here, each under a
-//! key made from its scene and task. That replays the merge. Outcomes are only ever added, in new files, so a
+//! The methods are deterministic, so a resumed job simply starts again and finds its outputs here, each under a
+//! key made from its scene and task. That replays the merge. Outputs are only ever added, in new files, so a
 //! checkpoint costs the same however long the job has run.
 
 use super::Fingerprint;
-use super::wire::{Key, key_of};
+use super::parcel::{Key, key_of};
 use crate::store;
 use crate::survey::hdf5::put_attribute;
 use anyhow::{Context, Result, ensure};
@@ -24,7 +24,7 @@ const INPUTS_FILE: &str = "inputs.h5";
 const RUNNING_FILE: &str = "running.h5";
 const FINISHED_PREFIX: &str = "finished-";
 
-/// An encoded outcome, or an encoded task part-way through.
+/// An encoded output, or an encoded task part-way through.
 pub type Record = (Key, Arc<Vec<u8>>);
 
 #[derive(Clone, hdf5::H5Type)]
@@ -98,8 +98,8 @@ impl Checkpoint {
         Ok(())
     }
 
-    pub fn write_finished(&self, number: usize, outcomes: &[Record]) -> Result<()> {
-        write_records(&self.finished_file(number), outcomes)
+    pub fn write_finished(&self, number: usize, outputs: &[Record]) -> Result<()> {
+        write_records(&self.finished_file(number), outputs)
     }
 
     pub fn write_running(&self, tasks: &[Record]) -> Result<()> {
@@ -129,7 +129,7 @@ impl Checkpoint {
     }
 }
 
-/// The outcomes of earlier runs, read as they are needed: a cube's may not fit in memory.
+/// The outputs of earlier runs, read as they are needed: a cube's may not fit in memory.
 #[derive(Default)]
 pub struct Finished {
     paths: Vec<PathBuf>,
@@ -150,7 +150,7 @@ impl Finished {
         self.rows.contains_key(&key)
     }
 
-    pub fn outcome(&mut self, key: Key) -> Result<Vec<u8>> {
+    pub fn output(&mut self, key: Key) -> Result<Vec<u8>> {
         let (number, row) = &self.rows[&key];
         let path = &self.paths[*number];
         let file = match self.open.take() {

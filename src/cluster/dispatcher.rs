@@ -1,12 +1,11 @@
 //! The executor that a job's method sees.
 
 use super::checkpoint::Finished;
-use super::ledger::Ledger;
-use super::queue::{Slip, Work};
+use super::parcel::{Key, Parcel, encode, key_of};
+use super::queue::{Tracker, Work};
+use super::task_table::TaskTable;
 use super::trace::{Action, Recorder};
-use super::wire::{Key, Parcel, encode, key_of};
 use super::{Cluster, kinds};
-use crate::cores::Clock;
 use crate::executor::{AnyTask, Executor, Shared};
 use anyhow::Result;
 use std::cmp::Reverse;
@@ -34,45 +33,47 @@ impl Parcels {
 
 pub struct Dispatcher<'a> {
     cluster: &'a Cluster,
-    ledger: Arc<Ledger>,
+    table: Arc<TaskTable>,
     finished: Finished,
-    /// The tickets whose outcomes are in the checkpoint.
+    /// The tickets whose outputs are in the checkpoint.
     replayed: HashMap<u64, Key>,
     parcels: Parcels,
     pub recorder: Recorder,
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(cluster: &'a Cluster, ledger: Arc<Ledger>, finished: Finished, recorder: Recorder) -> Self {
-        Self { cluster, ledger, finished, replayed: HashMap::new(), parcels: Parcels::default(), recorder }
+    pub fn new(cluster: &'a Cluster, table: Arc<TaskTable>, finished: Finished, recorder: Recorder) -> Self {
+        Self { cluster, table, finished, replayed: HashMap::new(), parcels: Parcels::default(), recorder }
     }
 
     /// The tasks are of one kind, and share their scene.
     fn enqueue(&mut self, tickets: &[u64], tasks: Vec<Box<dyn AnyTask>>) -> Result<()> {
         // Checked here too, so that a kind that is not listed fails on one rank as it would on many.
         let name = kinds::decoder(tasks[0].name())?.name;
-        let will_be_sent = self.cluster.slots() > self.cluster.placement.threads[0];
-        let [forward, background] = tasks[0].scene().map(|part| self.parcels.of(&part, will_be_sent));
+        let [forward, background] = tasks[0].scene().map(|part| self.parcels.of(&part, self.cluster.has_other_ranks()));
         let parcels = [forward?, background?];
-        let mut batch = Vec::with_capacity(tasks.len());
+        let (mut batch, mut tasks_bytes) = (Vec::with_capacity(tasks.len()), 0);
         for (&ticket, mut task) in tickets.iter().zip(tasks) {
-            let key = key_of(&encode(&(parcels[0].key, parcels[1].key, name, task.encode()?))?);
+            let encoded = encode(&(parcels[0].key, parcels[1].key, name, task.encode()?))?;
+            let key = key_of(&encoded);
+            tasks_bytes += encoded.len();
             if self.finished.contains(key) {
                 self.replayed.insert(ticket, key);
                 continue;
             }
-            let (slip, weight) = (Slip::new(ticket, self.ledger.clone()), task.weight());
-            let mut accounts = self.ledger.lock();
-            if let Some(snapshot) = accounts.snapshots.get(&key) {
+            let (tracker, weight) = (Tracker::new(ticket, self.table.clone()), task.weight());
+            let mut states = self.table.lock();
+            if let Some(snapshot) = states.snapshots.get(&key) {
                 task.resume(snapshot)?;
             }
-            accounts.open.insert(ticket, (key, slip.clone()));
-            batch.push(Work { slip, task, weight, parcels: Some(parcels.clone()) });
+            states.open.insert(ticket, (key, tracker.clone()));
+            batch.push(Work { tracker, task, weight, parcels: Some(parcels.clone()) });
         }
         batch.sort_by_key(|work| Reverse(work.weight));
         self.recorder.note(|| Action::Submit {
-            tickets: batch.iter().map(|work| work.slip.ticket).collect(),
+            tickets: batch.iter().map(|work| work.tracker.ticket).collect(),
             scene: parcels.each_ref().map(|parcel| (parcel.key as u64, parcel.size_bytes)),
+            tasks_bytes,
         });
         self.cluster.queue.push(batch);
         Ok(())
@@ -86,25 +87,29 @@ impl Executor for Dispatcher<'_> {
         if !tasks.is_empty()
             && let Err(error) = self.enqueue(&tickets, tasks)
         {
-            self.ledger.stop(error);
+            self.table.stop(error);
         }
         tickets
     }
 
     fn wait(&mut self, ticket: u64) -> Result<Arc<Vec<u8>>> {
         if let Some(key) = self.replayed.remove(&ticket) {
-            self.ledger.lock().check()?;
-            return Ok(Arc::new(self.finished.outcome(key)?));
+            self.table.lock().check()?;
+            return Ok(Arc::new(self.finished.output(key)?));
         }
-        let done = self.ledger.wait_for(ticket)?;
-        let Clock { work_s: task_s, span_s: task_span_s } = done.time;
-        self.recorder.note(|| Action::Take { ticket, rank: done.rank, task_s, task_span_s });
-        Ok(done.outcome)
+        let done = self.table.wait_for(ticket)?;
+        self.recorder.note(|| Action::Take {
+            ticket,
+            rank: done.rank,
+            task_s: done.cpu_s,
+            output_bytes: done.output.len(),
+        });
+        Ok(done.output)
     }
 
     fn forget(&mut self, ticket: u64) {
         self.replayed.remove(&ticket);
-        self.ledger.lock().cancel(ticket);
+        self.table.lock().cancel(ticket);
         self.recorder.note(|| Action::Cancel { ticket });
         self.cluster.queue.wake_mpi();
     }
@@ -116,6 +121,6 @@ impl Executor for Dispatcher<'_> {
     fn announce(&mut self, phase: &str) {
         log::debug!("{phase}");
         self.recorder.note(|| Action::Announce { phase: phase.into() });
-        self.ledger.lock().phase = phase.into();
+        self.table.lock().phase = phase.into();
     }
 }

@@ -1,6 +1,6 @@
 //! What a job was started from, in enough detail to say how another job differs.
 
-use super::wire::{encode, key_of};
+use super::parcel::{encode, key_of};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -2,8 +2,8 @@
 
 use super::checkpoint::Checkpoint;
 use super::dispatcher::Dispatcher;
-use super::ledger::Ledger;
 use super::progress::Progress;
+use super::task_table::TaskTable;
 use super::trace::{self, Recorder};
 use super::{Cluster, Fingerprint, catching, folder};
 use crate::executor::Executor;
@@ -18,7 +18,7 @@ use std::{fmt, thread};
 const TICK: Duration = Duration::from_millis(50);
 /// Running tasks get this long to send their state. mpirun leaves one second between SIGTERM and SIGKILL.
 const SNAPSHOT_GRACE: Duration = Duration::from_millis(200);
-/// Outcomes are saved early rather than take more memory than this.
+/// Outputs are saved early rather than take more memory than this.
 const MOST_UNSAVED_BYTES: usize = 16 << 20;
 
 pub struct Plan<'a> {
@@ -62,30 +62,30 @@ impl Cluster {
         let shield = self.signals.shield();
         let checkpoint = Checkpoint::in_folder(plan.dir);
         let is_new = claim(&plan, &checkpoint)?;
-        self.placement_logged.call_once(|| self.placement.log());
+        self.log_placement();
 
         let (finished, running) = (checkpoint.read_finished()?, checkpoint.read_running()?);
         if checkpoint.holds_work() {
             let (dir, tasks) = (checkpoint.path().display(), finished.tasks());
             log::info!("resuming from {dir}: {tasks} tasks finished, {} under way", running.len());
         }
-        let ledger = Arc::new(Ledger::default());
-        ledger.lock().snapshots.extend(running);
-        let mut keeper = Keeper { cluster: self, ledger: &ledger, checkpoint: &checkpoint, files: finished.files() };
-        let mut dispatcher = Dispatcher::new(self, ledger.clone(), finished, Recorder::new(plan.trace));
+        let table = Arc::new(TaskTable::default());
+        table.lock().snapshots.extend(running);
+        let mut keeper = Keeper { cluster: self, table: &table, checkpoint: &checkpoint, files: finished.files() };
+        let mut dispatcher = Dispatcher::new(self, table.clone(), finished, Recorder::new(plan.trace));
 
         let progress = Progress::new();
         let result = thread::scope(|scope| {
             scope.spawn(|| {
                 let begin = || if is_new { checkpoint.begin(&plan.inputs) } else { Ok(()) };
                 if let Err(reason) = catching(|| begin().and_then(|()| keeper.watch(plan.checkpoint_every, progress))) {
-                    ledger.stop(reason);
+                    table.stop(reason);
                 }
                 // All is saved, so a second Ctrl-C need not wait for the method to notice the first.
                 drop(shield);
             });
             let result = catching(|| method(&mut dispatcher));
-            ledger.close();
+            table.close();
             self.queue.wake_mpi();
             result
         });
@@ -138,7 +138,7 @@ fn claim(plan: &Plan, checkpoint: &Checkpoint) -> Result<bool> {
 /// Saves the job's work from a thread of its own, so that neither the method nor the tasks wait for the disk.
 struct Keeper<'a> {
     cluster: &'a Cluster,
-    ledger: &'a Ledger,
+    table: &'a TaskTable,
     checkpoint: &'a Checkpoint,
     /// Of finished tasks.
     files: usize,
@@ -148,11 +148,11 @@ impl Keeper<'_> {
     /// Returns once the method has, or with the reason why the job must stop.
     fn watch(&mut self, interval: Duration, mut progress: Progress) -> Result<()> {
         let mut last_saved = Instant::now();
-        while self.ledger.stays_open_for(TICK) {
-            let accounts = self.ledger.lock();
-            let (phase, finished, open) = (accounts.phase.clone(), accounts.finished_count, accounts.open.len());
-            let unsaved_bytes = accounts.unsaved_bytes;
-            drop(accounts);
+        while self.table.stays_open_for(TICK) {
+            let states = self.table.lock();
+            let (phase, finished, open) = (states.phase.clone(), states.finished_count, states.open.len());
+            let unsaved_bytes = states.unsaved_bytes;
+            drop(states);
             progress.show(phase, finished, open as u64);
 
             if self.cluster.signals.received() {
@@ -172,8 +172,8 @@ impl Keeper<'_> {
 
     fn save_all(&mut self) -> Result<()> {
         self.cluster.queue.ask_for_snapshots();
-        if self.ledger.stays_open_for(SNAPSHOT_GRACE) {
-            let running: Vec<_> = self.ledger.lock().snapshots.clone().into_iter().collect();
+        if self.table.stays_open_for(SNAPSHOT_GRACE) {
+            let running: Vec<_> = self.table.lock().snapshots.clone().into_iter().collect();
             self.save_finished()?;
             self.checkpoint.write_running(&running)?;
         }
@@ -181,12 +181,12 @@ impl Keeper<'_> {
     }
 
     fn save_finished(&mut self) -> Result<()> {
-        let mut accounts = self.ledger.lock();
-        accounts.unsaved_bytes = 0;
-        let outcomes = std::mem::take(&mut accounts.unsaved);
-        drop(accounts);
-        if !outcomes.is_empty() {
-            self.checkpoint.write_finished(self.files, &outcomes)?;
+        let mut states = self.table.lock();
+        states.unsaved_bytes = 0;
+        let outputs = std::mem::take(&mut states.unsaved);
+        drop(states);
+        if !outputs.is_empty() {
+            self.checkpoint.write_finished(self.files, &outputs)?;
             self.files += 1;
         }
         Ok(())

@@ -1,7 +1,9 @@
 //! The executor: threads, ranks, checkpoints.
 //!
-//! Each rank has a queue of tasks and threads that work through it. On rank 0 the methods fill the queue, and the
-//! thread that owns MPI lends tasks to the other ranks. Nothing here knows what a task does.
+//! Each rank has a queue of tasks, and its threads work through it. A job's method fills the queue of the rank that leads
+//! it, and the thread that owns MPI lends tasks from there to other ranks. Nothing here knows what a task does.
+
+#![cfg_attr(not(feature = "mpi"), allow(dead_code, reason = "some parts only serve other ranks"))]
 
 mod checkpoint;
 mod dispatcher;
@@ -9,54 +11,60 @@ mod fingerprint;
 mod folder;
 mod job;
 mod kinds;
-mod leader;
-mod ledger;
+mod list;
+mod parcel;
 mod placement;
 pub mod progress;
 mod queue;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod signals;
+mod task_table;
 pub mod trace;
-mod wire;
-mod worker;
 
 pub use fingerprint::Fingerprint;
 pub use job::{Interrupted, Plan, is_unfinished};
+pub use list::{Ending, Offer};
+pub(crate) use parcel::key_of;
 pub use placement::launcher_rank;
 
+use crate::cores;
 use crate::executor::Executor;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use dispatcher::Dispatcher;
-use ledger::Ledger;
-use mpi::traits::Communicator;
 use placement::Placement;
 use queue::Queue;
 use signals::Signals;
-use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Once};
-use std::thread;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
+use task_table::TaskTable;
 use trace::Recorder;
 
-/// As much as a main thread has, which is what the methods are tested on.
-const STACK_BYTES: usize = 8 << 20;
-
-/// All the threads of all the ranks, as rank 0 sees them.
+/// This rank's threads, and its view of the other ranks.
 pub struct Cluster {
+    rank: usize,
     queue: Arc<Queue>,
     signals: Signals,
     placement: Placement,
     /// The first job logs the placement, so that it is not the first thing said about bad input.
     placement_logged: Once,
+    /// This rank's threads, and those of the ranks that it lends tasks to.
+    slots: AtomicUsize,
     tickets_issued: AtomicU64,
     ranks_dismissed: AtomicBool,
+    mailbox: list::Mailbox,
 }
 
 impl Cluster {
-    /// How many tasks can run at once.
+    /// How many of this rank's tasks can run at once.
     pub fn slots(&self) -> usize {
-        self.placement.threads.iter().sum()
+        self.slots.load(Ordering::Relaxed)
+    }
+
+    pub fn has_other_ranks(&self) -> bool {
+        self.placement.threads.len() > 1
     }
 
     /// Says that no job has any more tasks. The other ranks then leave, and MPI ends while rank 0 writes.
@@ -66,104 +74,65 @@ impl Cluster {
     }
 
     fn start(placement: Placement, rank: usize, signals: Signals) -> Result<Self> {
-        let queue = Queue::start(placement.threads[rank], rank)?;
-        let (tickets_issued, ranks_dismissed) = Default::default();
-        Ok(Self { queue, signals, placement, placement_logged: Once::new(), tickets_issued, ranks_dismissed })
+        let threads = placement.threads[rank];
+        let slots = if rank == 0 { placement.threads.iter().sum() } else { threads }.into();
+        let (queue, placement_logged) = (Queue::new(threads, rank)?, Once::new());
+        let (tickets_issued, ranks_dismissed, mailbox) = Default::default();
+        Ok(Self { rank, queue, signals, placement, placement_logged, slots, tickets_issued, ranks_dismissed, mailbox })
+    }
+
+    fn log_placement(&self) {
+        if self.rank == 0 {
+            self.placement_logged.call_once(|| self.placement.log());
+        }
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.queue.close();
+        self.queue.clear();
     }
 }
 
-/// Runs `lead` on rank 0, while the other ranks compute for it and then return `None`.
+/// Runs `lead` on rank 0, while the other ranks compute for it. If it deals out a list, they call `follow`.
 ///
 /// Call it once in a process. It takes over SIGINT, SIGTERM and SIGUSR1, and starts MPI if a launcher started us.
-pub fn launch<T: Send>(
+pub fn launch(
     threads: Option<NonZeroUsize>,
-    lead: impl FnOnce(&Cluster) -> Result<T> + Send,
-) -> Result<Option<T>> {
+    lead: impl FnOnce(&Cluster) -> Result<()> + Send,
+    follow: impl FnOnce(&Cluster, Offer) -> Result<()> + Send,
+) -> Result<()> {
     let signals = Signals::install()?;
-    if !placement::has_other_ranks() {
-        let cluster = Cluster::start(Placement::alone(threads), 0, signals)?;
-        start_helpers(cluster.slots());
-        return catching(|| lead(&cluster)).map(Some);
+    if placement::may_have_other_ranks() {
+        return ranks::launch(threads, signals, lead, follow);
     }
-
-    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).context("MPI was already started")?;
-    let world = universe.world();
-    ensure!(
-        world.size() > 1 || !placement::is_one_of_several(),
-        "the launcher started several ranks, but MPI sees only one. Use the mpirun of the MPI library that the \
-         program was built with: {}",
-        mpi::environment::library_version().unwrap_or_default().lines().next().unwrap_or_default()
-    );
-    let rank = world.rank() as usize;
-    let cluster = or_abort(&world, || Cluster::start(Placement::among(&world, threads), rank, signals));
-    let own_threads = cluster.placement.threads[rank];
-    if rank > 0 {
-        start_helpers(own_threads);
-        or_abort(&world, || worker::serve(&world, &cluster));
-        return Ok(None);
-    }
-    let drive = || {
-        start_helpers(own_threads);
-        let result = catching(|| lead(&cluster));
-        cluster.dismiss_ranks();
-        result
-    };
-    thread::scope(|scope| {
-        let driver =
-            or_abort(&world, || Ok(thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, drive)?));
-        or_abort(&world, || leader::serve(&world, &cluster));
-        drop(universe);
-        driver.join().expect("its panics are caught").map(Some)
-    })
+    let cluster = Cluster::start(Placement::alone(threads), 0, signals)?;
+    catching(|| lead(&cluster))
 }
 
-/// Runs `method` on as many threads as the program's rayon pool has, with no MPI, signals or checkpoint.
+#[cfg(not(feature = "mpi"))]
+mod ranks {
+    use super::{NonZeroUsize, Result, Signals};
+
+    /// Left to run, every rank would do the whole job, in the same folder.
+    pub fn launch<L, F>(_threads: Option<NonZeroUsize>, _signals: Signals, _lead: L, _follow: F) -> Result<()> {
+        anyhow::ensure!(
+            super::launcher_rank() > Some(0),
+            "an MPI launcher started this program, but it was built without MPI. Start it without the launcher, and it \
+             uses all of one machine's cores. For several machines, build it with MPI: `make install` in its source \
+             folder (see docs/install.md)"
+        );
+        Ok(())
+    }
+}
+
+/// Runs `method` on this process's [`cores::threads`], with no MPI, signals or checkpoint.
 pub fn on_threads<T>(method: impl FnOnce(&mut dyn Executor) -> Result<T>) -> Result<T> {
-    let threads = NonZeroUsize::new(rayon::current_num_threads());
-    let cluster = Cluster::start(Placement::alone(threads), 0, Signals::default())?;
-    let ledger = Arc::new(Ledger::default());
-    let result = method(&mut Dispatcher::new(&cluster, ledger.clone(), Default::default(), Recorder::new(false)));
-    ledger.close();
+    let cluster = Cluster::start(Placement::alone(NonZeroUsize::new(cores::threads())), 0, Signals::default())?;
+    let table = Arc::new(TaskTable::default());
+    let result = method(&mut Dispatcher::new(&cluster, table.clone(), Default::default(), Recorder::new(false)));
+    table.close();
     result
-}
-
-/// Maps the items on `at_once` threads of their own, each of which may run jobs.
-pub fn side_by_side<T: Send, U: Send>(items: Vec<T>, at_once: usize, work: impl Fn(T) -> U + Sync) -> Result<Vec<U>> {
-    let threads = at_once.min(items.len());
-    let (waiting, done) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(BTreeMap::new()));
-    let next = || waiting.lock().unwrap().next();
-    let serve = || {
-        while let Some((index, item)) = next() {
-            let outcome = work(item);
-            done.lock().unwrap().insert(index, outcome);
-        }
-    };
-    thread::scope(|scope| {
-        (0..threads)
-            .try_for_each(|_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve).map(drop))
-    })?;
-    Ok(done.into_inner().unwrap().into_values().collect())
-}
-
-/// Starts the threads that help with loops, unless the program has done so. The caller counts as one of them: rayon would
-/// wake a spare one to look for work, and pieces then wait behind it while a core idles.
-fn start_helpers(threads: usize) {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.max(1)).stack_size(STACK_BYTES);
-    let _ = pool.use_current_thread().build_global();
-}
-
-/// Ends every rank if `work` fails. Leaving by MPI_Finalize would wait for ever for the others.
-fn or_abort<T>(world: &impl Communicator, work: impl FnOnce() -> Result<T>) -> T {
-    catching(work).unwrap_or_else(|error| {
-        log::error!("rank {}: {error:#}", world.rank());
-        world.abort(1)
-    })
 }
 
 /// Turns a panic into an error, so that the job ends in good order.

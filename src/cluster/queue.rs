@@ -1,23 +1,24 @@
-//! One rank's waiting tasks, and the threads that run them.
+//! One rank's waiting tasks, and how its threads work through them.
 
-use super::wire::Parcel;
-use super::{STACK_BYTES, catching, placement};
-use crate::cores::{Clock, Occupied};
+use super::parcel::Parcel;
+use super::{catching, trace};
+use crate::cores;
 use crate::executor::AnyTask;
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 
-/// What becomes of a task. Tasks and outcomes are encoded where they are computed, which spares rank 0 the work.
+/// What becomes of a task. Tasks and outputs are encoded where they are computed, which spares their owner the work.
 #[derive(Serialize, Deserialize)]
 pub enum News {
     Finished {
-        outcome: Vec<u8>,
+        output: Vec<u8>,
         rank: usize,
-        time: Clock,
+        cpu_s: f64,
     },
     /// The task as it stands, for a checkpoint. It goes on running.
     Snapshot(Vec<u8>),
@@ -29,13 +30,13 @@ pub trait Listener: Send + Sync {
 }
 
 /// Follows a task wherever it runs.
-pub struct Slip {
+pub struct Tracker {
     pub ticket: u64,
     pub cancelled: AtomicBool,
     pub listener: Arc<dyn Listener>,
 }
 
-impl Slip {
+impl Tracker {
     pub fn new(ticket: u64, listener: Arc<dyn Listener>) -> Arc<Self> {
         Arc::new(Self { ticket, cancelled: AtomicBool::new(false), listener })
     }
@@ -46,10 +47,10 @@ impl Slip {
 }
 
 pub struct Work {
-    pub slip: Arc<Slip>,
+    pub tracker: Arc<Tracker>,
     pub task: Box<dyn AnyTask>,
     pub weight: u64,
-    /// On rank 0: the forward model and the background, ready to send.
+    /// The forward model and the background, ready to send. A task that another rank has lent has none.
     pub parcels: Option<[Arc<Parcel>; 2]>,
 }
 
@@ -65,7 +66,9 @@ pub struct Backlog {
 struct Waiting {
     work: VecDeque<Work>,
     weight: u128,
-    closed: bool,
+    /// The threads that have been called to the queue, and those of them that are running a task.
+    called: usize,
+    busy: usize,
 }
 
 impl Waiting {
@@ -76,66 +79,43 @@ impl Waiting {
 
 pub struct Queue {
     waiting: Mutex<Waiting>,
-    filled: Condvar,
+    pool: Arc<ThreadPool>,
     threads: usize,
-    /// It rises only under the lock.
-    busy: AtomicUsize,
+    rank: usize,
     /// When this rises, every running task sends a snapshot.
     snapshots_asked: AtomicU64,
     mpi_thread: Thread,
 }
 
 impl Queue {
-    /// Starts the threads. The calling thread is woken whenever there is something new to pass to other ranks.
-    pub fn start(threads: usize, rank: usize) -> Result<Arc<Self>> {
-        let queue = Arc::new(Self {
-            waiting: Mutex::default(),
-            filled: Condvar::new(),
-            threads,
-            busy: AtomicUsize::new(0),
-            snapshots_asked: AtomicU64::new(0),
-            mpi_thread: thread::current(),
-        });
-        for index in 0..threads {
-            let queue = queue.clone();
-            thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-                placement::pin_thread(index, threads);
-                while let Some(work) = queue.next() {
-                    let slip = work.slip.clone();
-                    let result = catching(|| queue.run(work, rank));
-                    queue.busy.fetch_sub(1, Relaxed);
-                    match result {
-                        Ok(Some(news)) => slip.tell(news),
-                        Ok(None) => {}
-                        Err(error) => slip.tell(News::Failed(format!("a task failed on rank {rank}: {error:#}"))),
-                    }
-                }
-            })?;
-        }
-        Ok(queue)
+    /// The calling thread is woken whenever there is something new to pass to other ranks.
+    pub fn new(threads: usize, rank: usize) -> Result<Arc<Self>> {
+        cores::set_threads(threads);
+        let pool = cores::pool().with_context(|| format!("cannot start {threads} threads"))?;
+        let (waiting, snapshots_asked) = Default::default();
+        Ok(Arc::new(Self { waiting, pool, threads, rank, snapshots_asked, mpi_thread: thread::current() }))
     }
 
-    pub fn push(&self, batch: Vec<Work>) {
+    pub fn push(self: &Arc<Self>, batch: Vec<Work>) {
         let mut waiting = self.waiting.lock().unwrap();
         waiting.weight += batch.iter().map(|work| u128::from(work.weight)).sum::<u128>();
         waiting.work.extend(batch);
-        drop(waiting);
-        self.wake_mpi();
-        // Each thread wakes two more. If this one woke them all while it still holds a core, the system could put two on
+        // Each thread calls two more. If this one woke them all while it still holds a core, the system could put two on
         // one core.
-        self.filled.notify_one();
+        self.call_threads(waiting, 1);
+        self.wake_mpi();
     }
 
-    /// Takes the next task for another rank, if it `suits`.
+    /// Takes the next of this rank's own tasks for another rank, if it `suits`.
     pub fn lend(&self, suits: impl Fn(Backlog) -> bool) -> Option<Work> {
         let mut waiting = self.waiting.lock().unwrap();
-        let idle = self.threads - self.busy.load(Relaxed);
-        while waiting.work.get(idle)?.slip.cancelled.load(Relaxed) {
+        let idle = self.threads - waiting.busy;
+        while waiting.work.get(idle)?.tracker.cancelled.load(Relaxed) {
             waiting.pop(idle);
         }
-        let next_weight = waiting.work[idle].weight;
-        suits(Backlog { tasks: waiting.work.len() - idle, weight: waiting.weight, next_weight })
-            .then(|| waiting.pop(idle))?
+        let next = &waiting.work[idle];
+        let backlog = Backlog { tasks: waiting.work.len() - idle, weight: waiting.weight, next_weight: next.weight };
+        (next.parcels.is_some() && suits(backlog)).then(|| waiting.pop(idle))?
     }
 
     /// Whether a thread would have nothing to go on with.
@@ -156,31 +136,48 @@ impl Queue {
         self.mpi_thread.unpark();
     }
 
-    pub fn close(&self) {
-        *self.waiting.lock().unwrap() = Waiting { closed: true, ..Waiting::default() };
-        self.filled.notify_all();
+    pub fn clear(&self) {
+        let mut waiting = self.waiting.lock().unwrap();
+        (waiting.work, waiting.weight) = Default::default();
     }
 
-    fn next(&self) -> Option<Work> {
-        let waiting = self.waiting.lock().unwrap();
-        let mut waiting = self.filled.wait_while(waiting, |w| w.work.is_empty() && !w.closed).unwrap();
-        let work = waiting.pop(0)?;
-        let idle = self.threads - 1 - self.busy.fetch_add(1, Relaxed);
-        let wake = waiting.work.len().min(idle).min(2);
+    fn call_threads(self: &Arc<Self>, mut waiting: MutexGuard<Waiting>, most: usize) {
+        let wanted = (waiting.busy + waiting.work.len()).min(self.threads);
+        let more = wanted.saturating_sub(waiting.called).min(most);
+        waiting.called += more;
         drop(waiting);
-        (0..wake).for_each(|_| self.filled.notify_one());
-        Some(work)
+        for queue in std::iter::repeat_with(|| self.clone()).take(more) {
+            cores::spawn(&self.pool, move || queue.work_through());
+        }
     }
 
-    fn run(&self, Work { slip, mut task, .. }: Work, rank: usize) -> Result<Option<News>> {
-        let (_core, start, mut snapshots_sent) = (Occupied::one(), Clock::now(), self.snapshots_asked());
-        while !slip.cancelled.load(Relaxed) {
-            if let Some(outcome) = task.step()? {
-                return Ok(Some(News::Finished { outcome, rank, time: Clock::now() - start }));
+    fn work_through(self: &Arc<Self>) {
+        let mut waiting = self.waiting.lock().unwrap();
+        while let Some(work) = waiting.pop(0) {
+            waiting.busy += 1;
+            self.call_threads(waiting, 2);
+            let (tracker, rank) = (work.tracker.clone(), self.rank);
+            let result = catching(|| self.run(work));
+            self.waiting.lock().unwrap().busy -= 1;
+            match result {
+                Ok(Some(news)) => tracker.tell(news),
+                Ok(None) => {}
+                Err(error) => tracker.tell(News::Failed(format!("a task failed on rank {rank}: {error:#}"))),
+            }
+            waiting = self.waiting.lock().unwrap();
+        }
+        waiting.called -= 1;
+    }
+
+    fn run(&self, Work { tracker, mut task, .. }: Work) -> Result<Option<News>> {
+        let (start_s, mut snapshots_sent) = (trace::cpu_s(), self.snapshots_asked());
+        while !tracker.cancelled.load(Relaxed) {
+            if let Some(output) = task.step()? {
+                return Ok(Some(News::Finished { output, rank: self.rank, cpu_s: trace::cpu_s() - start_s }));
             }
             if snapshots_sent != self.snapshots_asked() {
                 snapshots_sent = self.snapshots_asked();
-                slip.tell(News::Snapshot(task.encode()?));
+                tracker.tell(News::Snapshot(task.encode()?));
             }
         }
         Ok(None)

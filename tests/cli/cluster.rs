@@ -12,8 +12,7 @@ const UNFINISHED: Option<i32> = Some(75);
 const SLOW: &[&str] = &["slow.toml", "--method", "paper"];
 /// Longer still, for a run that must outlast a few saves, each of which takes a quarter of a second on any machine.
 const LONG: &[&str] = &["long.toml", "--method", "paper"];
-/// Ranks on one node then keep their own cores and send tasks to each other, as those on several nodes do.
-const APART: &[&str] = &["--threads", "1"];
+const ONE_THREAD: &[&str] = &["--threads", "1"];
 
 fn example() -> Sandbox {
     let sandbox = Sandbox::with_example();
@@ -95,7 +94,7 @@ fn tables_are_the_same_on_any_ranks_and_threads() {
     for method in ["joint", "paper"] {
         let expected = undisturbed(&sandbox, &["--method", method, "--threads", "1"]);
         let layouts: [(usize, &[&str]); 4] =
-            [(1, &["--threads", "7"]), (3, &["--threads", "2"]), (3, &[]), (64, APART)];
+            [(1, &["--threads", "7"]), (3, &["--threads", "2"]), (3, &[]), (64, ONE_THREAD)];
         for (ranks, threads) in layouts {
             let ran = Job::start(&sandbox, ranks, &[&["--method", method, "--force"], threads].concat()).end();
             assert_eq!(ran.succeeded().stdout.matches("identified,").count(), 1, "one rank prints the summary");
@@ -108,37 +107,19 @@ fn tables_are_the_same_on_any_ranks_and_threads() {
 #[cfg(target_arch = "x86_64")]
 fn ranks_with_different_vector_instructions_give_the_same_tables() {
     let sandbox = example();
-    // The first two pool their cores, so one rank has no threads while others get tasks, as on several nodes.
     let mut mixed = sandbox.mpirun(2, &[]);
-    mixed.args([":", "-n", "2", "env", &format!("{}=avx2", spectuner_mpi::simd::LIMIT_VARIABLE), BINARY]).args(APART);
+    mixed
+        .args([":", "-n", "2", "env", &format!("{}=avx2", spectuner_mpi::simd::LIMIT_VARIABLE), BINARY])
+        .args(ONE_THREAD);
     Ran::of(&mut mixed).succeeded();
     assert_eq!(tables(&sandbox, "results"), undisturbed(&sandbox, &[]));
 }
 
 #[test]
-fn every_rank_gets_work() {
+fn every_rank_computes() {
     let sandbox = example();
-    Job::start(&sandbox, 3, &[SLOW, APART, &["--trace"]].concat()).end().succeeded();
+    Job::start(&sandbox, 3, &[SLOW, &["--trace"]].concat()).end().succeeded();
     assert_mentions(&sandbox.read("results/trace.json"), &[r#""rank":0"#, r#""rank":1"#, r#""rank":2"#]);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn the_first_rank_of_a_node_takes_over_the_cores_of_the_others() {
-    let (sandbox, cores) = (example(), thread::available_parallelism().unwrap().get());
-    // Each rank is bound to one CPU, as launchers bind them.
-    let bound =
-        r#"exec taskset --cpu-list "$(echo $CPUS | cut -d' ' -f$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} + 1)))" "$@""#;
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
-    let cpus: Vec<&str> = allowed.split([',', '-']).take(2).collect();
-    if cores < 2 {
-        return eprintln!("skipped: there is only one core");
-    }
-    let mut command = sandbox.program(project("scripts/mpirun-local"));
-    command.env("CPUS", cpus.join(" ")).args(["-n", "2", "sh", "-c", bound, "sh", BINARY, "--trace"]);
-    assert_mentions(&Ran::of(&mut command).succeeded().stderr, &["2 ranks, 2 threads in all"]);
-    assert_mentions(&sandbox.read("results/trace.json"), &[r#""threads":[2,0]"#]);
 }
 
 /// Kills rank 0, a worker, or rank 0 while it writes, and resumes on another number of ranks.
@@ -156,7 +137,7 @@ fn survives_kills(sandbox: &Sandbox, args: &[&str], kills: usize) {
         ranks = (ranks + rng.random_range(0..3)) % 4 + 1;
         let _ = fs::remove_file(sandbox.path("results/.lock"));
         let mut job =
-            Job::start(sandbox, ranks, &[&args[..], if rng.random_ratio(3, 4) { APART } else { &[] }].concat());
+            Job::start(sandbox, ranks, &[&args[..], if rng.random_ratio(3, 4) { ONE_THREAD } else { &[] }].concat());
         if killed < kills && job.runs_until(|| sandbox.path("results/.lock").exists()) {
             let moment = Instant::now() + duration.mul_f64(rng.random_range(0.0..0.6));
             if job.runs_until(|| Instant::now() > moment && (killed % 3 != 2 || is_writing())) {
@@ -194,10 +175,10 @@ fn a_signal_saves_the_swarms_and_the_same_command_resumes() {
     let sandbox = example();
     let expected = undisturbed(&sandbox, LONG);
     let cases = [
-        (libc::SIGUSR1, 3, APART, 1),
+        (libc::SIGUSR1, 3, ONE_THREAD, 1),
         (libc::SIGUSR1, 2, &[], 1),
-        (libc::SIGTERM, 1, APART, 2),
-        (libc::SIGINT, 1, APART, 1),
+        (libc::SIGTERM, 1, ONE_THREAD, 2),
+        (libc::SIGINT, 1, ONE_THREAD, 1),
     ];
     for (signal, ranks, threads, resumed_on) in cases {
         let mut job = Job::start(&sandbox, ranks, &[LONG, threads].concat());
@@ -228,7 +209,7 @@ fn interrupt(sandbox: &Sandbox, args: &[&str], dir: &str) -> Ran {
 #[test]
 fn a_checkpoint_of_another_run_or_a_damaged_one_is_refused() {
     let sandbox = example();
-    interrupt(&sandbox, &[LONG, APART].concat(), "results");
+    interrupt(&sandbox, &[LONG, ONE_THREAD].concat(), "results");
     let message = sandbox.fails(&[LONG, &["--seed", "7", "--noise-k", "0.5"]].concat());
     assert_mentions(&message, &["seed was 1 and is now 7", "noise_k", "--force"]);
 
@@ -259,7 +240,7 @@ fn earlier_results_and_running_jobs_are_left_alone() {
 fn a_full_disk_is_an_error_and_leaves_the_checkpoint_good() {
     let sandbox = example();
     let expected = undisturbed(&sandbox, LONG);
-    let one_thread = [LONG, APART].concat();
+    let one_thread = [LONG, ONE_THREAD].concat();
     interrupt(&sandbox, &one_thread, "results");
     for (args, file) in [(&saving_often(&one_thread)[..], "results/checkpoint/"), (LONG, "results/results.h5")] {
         fs::remove_file(sandbox.path("results/.lock")).unwrap();
@@ -318,7 +299,7 @@ fn one_bad_survey_of_several_stops_no_other() {
     sandbox.write("c.toml", &good);
     let args = ["run", "a.toml", "b.toml", "c.toml"];
     assert_mentions(
-        &Ran::of(&mut sandbox.mpirun(3, &[&args, APART].concat())).failed(),
+        &Ran::of(&mut sandbox.mpirun(3, &[&args, ONE_THREAD].concat())).failed(),
         &["colour", "1 of 3 surveys failed: b"],
     );
 
@@ -341,4 +322,31 @@ fn a_job_of_several_surveys_resumes() {
     assert_mentions(&sandbox.ok(&args).stderr, &["quick: already finished", "long: resuming"]);
     assert_eq!(tables(&sandbox, "results/long"), expected);
     assert_eq!(tables(&sandbox, "results/last"), tables(&sandbox, "results/quick"));
+}
+
+#[test]
+fn ranks_lead_the_surveys_of_a_list_and_spare_ones_compute_for_them() {
+    let sandbox = example();
+    let expected = undisturbed(&sandbox, SLOW);
+    sandbox.write("other.toml", sandbox.read("slow.toml"));
+    Job::start(&sandbox, 4, &[&["other.toml"], SLOW, ONE_THREAD, &["--trace"]].concat()).end().succeeded();
+    for (dir, ranks) in
+        [("results/other", [r#""rank":0"#, r#""rank":2"#]), ("results/slow", [r#""rank":1"#, r#""rank":3"#])]
+    {
+        assert_eq!(tables(&sandbox, dir), expected);
+        assert_mentions(&sandbox.read(&format!("{dir}/trace.json")), &ranks);
+    }
+}
+
+#[test]
+fn a_rank_that_sees_other_files_only_computes() {
+    let sandbox = example();
+    let (expected, elsewhere) = (undisturbed(&sandbox, &[]), Sandbox::new());
+    sandbox.write("other.toml", sandbox.read("survey.toml"));
+    let args = ["survey.toml", "other.toml", "--threads", "1"];
+    let mut command = sandbox.mpirun(1, &args);
+    command.args([":", "-n", "1", "env", "-C"]).arg(elsewhere.dir()).arg(BINARY).args(args);
+    assert_mentions(&Ran::of(&mut command).succeeded().stderr, &["rank 1", "only computes"]);
+    assert_eq!(tables(&sandbox, "results/other"), expected);
+    assert!(!elsewhere.path("results").exists());
 }

@@ -1,39 +1,52 @@
 //! What ranks say to each other, and how it travels without anyone blocking or spinning.
 
-use super::queue::News;
-use crate::executor::Shared;
+use crate::cluster::list::{Offer, Report};
+use crate::cluster::parcel::{Key, encode};
+use crate::cluster::queue::News;
 use anyhow::{Result, ensure};
 use mpi::request::{Request, StaticScope};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Destination, Equivalence, Source};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
-use xxhash_rust::xxh3::xxh3_128;
 
-/// Each side speaks at least this often.
-pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A rank that is silent for this long is lost. Launchers usually notice first, but not when a node freezes.
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const SILENCE_LIMIT_S: u64 = 120;
+/// Names another limit, in seconds.
+const SILENCE_VARIABLE: &str = "SPECTUNER_SILENCE_S";
+const HEARTBEATS_WITHIN_LIMIT: u32 = 24;
 const SHORTEST_NAP: Duration = Duration::from_micros(40);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 
-/// Names a value by its content.
-pub type Key = u128;
-
-pub fn key_of(bytes: &[u8]) -> Key {
-    xxh3_128(bytes)
-}
-
-pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(postcard::to_stdvec(value)?)
-}
-
-/// From rank 0.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Message {
+    Loan(Loan),
+    /// What has become of a task that was lent.
+    About(u64, News),
+    /// From rank 0: there is a list of jobs.
+    Offer(Offer),
+    Report(Report),
+    /// From rank 0: lead this job of the list.
+    Lead(usize),
+    /// From rank 0: this rank has no job, and computes for you.
+    LendTo(usize),
+    Signalled,
+    Heartbeat,
+    /// The work is over: send no more of it.
+    Quit,
+    /// The answer to `Quit`, and so the last message.
+    Quiet,
+    /// From rank 0: every rank is quiet.
+    Leave,
+}
+
+/// From the rank that leads a job to one that computes for it.
+#[derive(Serialize, Deserialize)]
+pub enum Loan {
     /// The next message is a part of a scene, to be kept under this key.
     Keep(Key),
     Forget(Key),
@@ -45,34 +58,6 @@ pub enum Order {
     },
     Cancel(u64),
     Snapshot,
-    Heartbeat,
-    Quit,
-}
-
-/// To rank 0.
-#[derive(Serialize, Deserialize)]
-pub enum Reply {
-    About(u64, News),
-    Signalled,
-    Heartbeat,
-    Goodbye,
-}
-
-/// A forward model or a background, encoded once for all the ranks that come to need it.
-pub struct Parcel {
-    pub key: Key,
-    pub size_bytes: usize,
-    /// Empty where there is no other rank.
-    pub bytes: Arc<Vec<u8>>,
-}
-
-impl Parcel {
-    pub fn new(value: &dyn Shared, will_be_sent: bool) -> Result<Self> {
-        let mut bytes = Vec::new();
-        value.write_to(&mut bytes)?;
-        let (key, size_bytes) = (key_of(&bytes), bytes.len());
-        Ok(Self { key, size_bytes, bytes: if will_be_sent { Arc::new(bytes) } else { Arc::default() } })
-    }
 }
 
 type Transfer = Option<Request<'static, [u8]>>;
@@ -90,16 +75,24 @@ pub struct Wire<'a> {
     last_traffic: Instant,
     last_look: Instant,
     uptime: Duration,
+    pub silence_limit: Duration,
 }
 
 impl<'a> Wire<'a> {
     pub fn new(world: &'a SimpleCommunicator) -> Self {
         let now = Instant::now();
         let (sending, receiving) = Default::default();
-        Self { world, sending, receiving, last_traffic: now, last_look: now, uptime: Duration::ZERO }
+        let asked_s = std::env::var(SILENCE_VARIABLE).ok().and_then(|text| text.parse::<NonZeroU32>().ok());
+        let silence_limit = Duration::from_secs(asked_s.map_or(SILENCE_LIMIT_S, |seconds| seconds.get().into()));
+        Self { world, sending, receiving, last_traffic: now, last_look: now, uptime: Duration::ZERO, silence_limit }
     }
 
-    pub fn send(&mut self, rank: usize, message: &impl Serialize) -> Result<()> {
+    /// A rank that is watched speaks at least this often.
+    pub fn heartbeat(&self) -> Duration {
+        self.silence_limit / HEARTBEATS_WITHIN_LIMIT
+    }
+
+    pub fn send(&mut self, rank: usize, message: &Message) -> Result<()> {
         self.send_bytes(rank, Arc::new(encode(message)?))
     }
 
@@ -151,7 +144,7 @@ impl<'a> Wire<'a> {
         };
         thread::park_timeout(nap.clamp(SHORTEST_NAP, LONGEST_NAP));
         let now = Instant::now();
-        self.uptime += (now - self.last_look).min(HEARTBEAT);
+        self.uptime += (now - self.last_look).min(self.heartbeat());
         self.last_look = now;
     }
 
