@@ -59,6 +59,9 @@ pub struct Spectrum {
     /// Channels to drop at each end [default: those that are plainly bad]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     pub trim_channels: Option<usize>,
+    /// Whether to look for spikes, standing waves and steps, and take them out [default: true]
+    #[arg(long, value_name = "BOOL", help_heading = HEADING)]
+    pub repair: Option<bool>,
     /// The columns of a text file or a FITS table that hold the axis and the intensity, from 1
     #[arg(long, value_name = "X,Y", value_parser = pair::<usize>, help_heading = HEADING)]
     pub columns: Option<[usize; 2]>,
@@ -111,6 +114,7 @@ impl Spectrum {
             continuum_file: if has_continuum { flags.continuum_file } else { self.continuum_file },
             mask_mhz: [self.mask_mhz, flags.mask_mhz].concat(),
             trim_channels: flags.trim_channels.or(self.trim_channels),
+            repair: flags.repair.or(self.repair),
             columns: flags.columns.or(self.columns),
             rows: if flags.rows.is_empty() { self.rows } else { flags.rows },
             pixel: flags.pixel.or(self.pixel),

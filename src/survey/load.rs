@@ -14,15 +14,27 @@ use std::path::Path;
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
     let files = cores::map(&settings.spectra, read);
+    assemble(files, &settings.spectra)
+}
+
+/// A window, and what decides how it is repaired.
+struct Rough<'a> {
+    window: Window,
+    options: &'a Spectrum,
+    is_clean: bool,
+}
+
+pub(super) fn assemble(files: Vec<Result<Vec<Trace>>>, spectra: &[Spectrum]) -> Result<Survey> {
     let frame = files.iter().flatten().flatten().map(|trace| trace.stated.frame).fold(Frame::default(), Frame::or);
-    let files = cores::map(files.into_iter().zip(&settings.spectra), |(traces, one)| windows_of(traces?, one, frame));
-    let (mut windows, mut notes) = (Vec::new(), Notes::default());
-    for (spectrum, file) in settings.spectra.iter().zip(files) {
+    let files = cores::map(files.into_iter().zip(spectra), |(traces, one)| windows_of(traces?, one, frame));
+    let (mut rough, mut notes) = (Vec::new(), Notes::default());
+    for (spectrum, file) in spectra.iter().zip(files) {
         let (read, said) = file.with_context(|| format!("cannot read {}", spectrum.file.display()))?;
-        windows.extend(read);
+        rough.extend(read);
         notes.add(&name_of(&spectrum.file), said);
     }
-    for spectrum in &settings.spectra {
+    let windows = repaired(rough, &mut notes);
+    for spectrum in spectra {
         let is_missed = |[low, high]: &&[f64; 2]| {
             windows.iter().map(Window::range_mhz).all(|[first, last]| *high < first || last < *low)
         };
@@ -40,6 +52,28 @@ pub fn load(settings: &Settings) -> Result<Survey> {
     let windows: Vec<_> = shares.into_iter().map(|(index, channels)| windows[index].part(channels)).collect();
     ensure!(!windows.is_empty(), "no window has {MIN_CHANNELS} channels that are not blank");
     Ok(Survey { windows, notes: notes.sentences(), frame })
+}
+
+fn repaired(mut rough: Vec<Rough>, notes: &mut Notes) -> Vec<Window> {
+    fn suspect<'a>(rough: &'a mut [Rough]) -> Vec<&'a mut Window> {
+        let wanted = rough.iter_mut().filter(|one| one.options.repair.unwrap_or(!one.is_clean));
+        wanted.map(|one| &mut one.window).collect()
+    }
+    // A continuum that was fitted first would follow part of a wave, and round off a step.
+    let mut remarks = clean::flatten_baselines(&mut suspect(&mut rough));
+    remarks.extend(
+        cores::map(&mut rough, |one| {
+            let mut said = Vec::new();
+            repair(&mut one.window, one.options, one.is_clean, &mut said);
+            said.into_iter().map(|sentence| (sentence, vec![name_of(&one.options.file)])).collect::<Vec<_>>()
+        })
+        .concat(),
+    );
+    remarks.extend(clean::blank_spikes(&mut suspect(&mut rough)));
+    for (sentence, names) in remarks {
+        names.iter().for_each(|name| notes.add(name, [sentence.clone()]));
+    }
+    rough.into_iter().map(|one| one.window).collect()
 }
 
 fn live(temp_k: &[f32]) -> usize {
@@ -63,7 +97,7 @@ fn read(spectrum: &Spectrum) -> Result<Vec<Trace>> {
 }
 
 /// A file's windows, and the remarks on them.
-fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(Vec<Window>, Vec<String>)> {
+fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(Vec<Rough<'_>>, Vec<String>)> {
     let convert = |trace: Trace| {
         let (part, mut said) = (trace.part.clone(), Vec::new());
         let made = to_windows(trace, spectrum, frame, &mut said);
@@ -74,17 +108,17 @@ fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(
         windows.extend(made?);
         notes.extend(said);
     }
-    windows.retain(|window| live(&window.temp_k) > 0);
+    windows.retain(|one| live(&one.window.temp_k) > 0);
     ensure!(!windows.is_empty(), "every channel is blank or masked");
     Ok((windows, notes))
 }
 
-pub(super) fn to_windows(
+fn to_windows<'a>(
     mut trace: Trace,
-    options: &Spectrum,
+    options: &'a Spectrum,
     frame: Frame,
     notes: &mut Vec<String>,
-) -> Result<Vec<Window>> {
+) -> Result<Vec<Rough<'a>>> {
     let count = trace.axis.len();
     ensure!(count >= MIN_CHANNELS, "it has {count} channels, and a spectrum needs {MIN_CHANNELS} or more");
     let stated = &mut trace.stated;
@@ -105,9 +139,8 @@ pub(super) fn to_windows(
     }
     let name = name_of(&options.file) + &trace.part.map(|part| format!(" {part}")).unwrap_or_default();
     let to_window = |grid: &Grid| {
-        let mut window = conversion.window(&name, grid, &trace.values, stated, options);
-        repair(&mut window, options, stated.is_clean, notes);
-        window
+        let window = conversion.window(&name, grid, &trace.values, stated, options);
+        Rough { window, options, is_clean: stated.is_clean }
     };
     Ok(grids.iter().map(to_window).collect())
 }

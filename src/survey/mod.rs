@@ -59,6 +59,11 @@ impl Window {
         self.first_mhz + channel * self.step_mhz
     }
 
+    /// The width of the middle channel.
+    fn step_kms(&self) -> f64 {
+        C_KMS * self.step_mhz / self.freq_mhz(0.5 * self.temp_k.len() as f64)
+    }
+
     fn part(&self, channels: std::ops::Range<usize>) -> Self {
         let first_mhz = self.freq_mhz(channels.start as f64);
         Self { name: self.name.clone(), first_mhz, temp_k: self.temp_k[channels].to_vec(), ..*self }

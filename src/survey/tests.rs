@@ -14,7 +14,8 @@ fn options() -> Spectrum {
 }
 
 fn windows_of(text: &str, options: &Spectrum) -> anyhow::Result<Vec<Window>> {
-    load::to_windows(text::parse(text, options)?, options, super::Frame::default(), &mut Vec::new())
+    Ok(load::assemble(vec![text::parse(text, options).map(|trace| vec![trace])], std::slice::from_ref(options))?
+        .windows)
 }
 
 /// Noise of 0.1 K, and a 5 K line in every hundred channels.

@@ -1,7 +1,18 @@
-//! Blanks what is not sky, and takes out a continuum that is still there.
+//! Blanks what is not sky, and takes out a continuum, standing waves and steps.
+
+mod continuum;
+mod floor;
+mod ripple;
+mod spikes;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+pub use continuum::subtract_continuum;
 
 use super::Window;
 use super::trace::median;
+use crate::cores;
 use crate::settings::Spectrum;
 
 /// The numbers that reduction packages write for "no data".
@@ -119,67 +130,40 @@ fn sunken(values: &[f32], noise: f32) -> usize {
     values.iter().position(|&value| value > -noise).filter(|_| is_sunken).unwrap_or(0)
 }
 
-/// The level that most channels share: lines above it and below it do not move it.
-fn floor_k(temp_k: &[f32], noise_k: f64) -> f64 {
-    let sample = temp_k.iter().step_by(temp_k.len() / SAMPLE + 1).filter(|temp| temp.is_finite());
-    let mut sorted: Vec<f64> = sample.map(|&temp| temp as f64).collect();
-    sorted.sort_unstable_by(f64::total_cmp);
-    let spread = |quarter: &&[f64]| quarter[quarter.len() - 1] - quarter[0];
-    let densest = sorted.windows(sorted.len() / 4 + 1).min_by(|a, b| spread(a).total_cmp(&spread(b)));
-    let mut level = densest.map_or(f64::NAN, |quarter| quarter[quarter.len() / 2]);
-    for _ in 0..8 {
-        let near = |limit: f64| sorted.partition_point(|&temp| temp <= level + limit * noise_k);
-        let near = &sorted[near(-2.0)..near(2.0)];
-        level = if near.is_empty() { level } else { near.iter().sum::<f64>() / near.len() as f64 };
-    }
-    level
-}
+/// A sentence, and the names of the windows that it is about.
+pub(super) type Remark = (String, Vec<String>);
 
-/// Subtracts the continuum if it is there, or if the user says that it is, and says whether it did.
-pub fn subtract_continuum(window: &mut Window, is_present: Option<bool>) -> bool {
-    let stated_k = Some(window.continuum_k).filter(|&stated_k| stated_k > 0.0);
-    let found_k = subtract_level(&mut window.temp_k, is_present, stated_k);
-    window.continuum_k = stated_k.or(found_k).unwrap_or(0.0).max(0.0);
-    found_k.is_some()
-}
-
-/// Gives the level's mean. `stated_k` is what the user says has been subtracted already.
-fn subtract_level(temp_k: &mut [f32], is_present: Option<bool>, stated_k: Option<f64>) -> Option<f64> {
-    if is_present == Some(false) {
-        return None;
-    }
-    let noise = noise_k(temp_k);
-    if is_present.is_none() {
-        // The pedestal of a crowded spectrum leaves some channels at zero. A continuum leaves none but absorption lines.
-        let sample = temp_k.iter().step_by(temp_k.len() / SAMPLE + 1).filter(|temp| temp.is_finite());
-        let share = |test: &dyn Fn(f64) -> bool| {
-            sample.clone().filter(|&&temp| test(temp as f64)).count() as f64 / sample.clone().count() as f64
-        };
-        let is_beyond = |limit: f64| share(&|temp| temp / limit > 1.0) > 0.9;
-        let is_off_zero = is_beyond(0.5 * noise) || is_beyond(-0.5 * noise);
-        if !is_off_zero || !is_beyond(0.5 * floor_k(temp_k, noise)) || !is_noisy(temp_k) {
-            return None;
-        }
-    }
-    // A median of three follows any steady rise, and ignores one stretch that is full of lines.
-    let size = temp_k.len().div_ceil((temp_k.len() / 256).clamp(1, 16)).max(1);
-    let centre = |index: usize, chunk: &[f32]| (index * size) as f64 + 0.5 * chunk.len() as f64;
-    let floors = temp_k.chunks(size).enumerate().map(|(index, chunk)| (centre(index, chunk), floor_k(chunk, noise)));
-    let raw: Vec<(f64, f64)> = floors.filter(|knot| knot.1.is_finite()).collect();
-    let mut knots: Vec<_> = raw.windows(3).map(|three| (three[1].0, median(three.iter().map(|knot| knot.1)))).collect();
-    if knots.len() < 2 {
-        knots = [0.0, 1.0].map(|at| (at, floor_k(temp_k, noise))).into();
-    }
-    let level = |channel: usize| {
-        let upper = knots.partition_point(|knot| knot.0 < channel as f64).clamp(1, knots.len() - 1);
-        let ((x0, y0), (x1, y1)) = (knots[upper - 1], knots[upper]);
-        y0 + (y1 - y0) * (channel as f64 - x0) / (x1 - x0)
+/// Takes out standing waves and steps.
+pub(super) fn flatten_baselines(windows: &mut [&mut Window]) -> Vec<Remark> {
+    let waves = cores::map(windows.iter_mut(), |window| ripple::remove(&mut window.temp_k));
+    let in_mhz = |(waves, window): (&Vec<ripple::Wave>, &&mut Window)| {
+        waves.iter().map(|wave| (wave.amplitude_k, wave.period_channels * window.step_mhz)).collect::<Vec<_>>()
     };
-    let mean_k = (0..temp_k.len()).map(level).sum::<f64>() / temp_k.len() as f64;
-    let is_pedestal = is_present.is_none() && stated_k.is_some_and(|stated| mean_k.abs() < 0.5 * stated);
-    if is_pedestal || !mean_k.is_finite() {
-        return None;
-    }
-    temp_k.iter_mut().enumerate().for_each(|(channel, temp)| *temp -= level(channel) as f32);
-    Some(mean_k)
+    let highest = waves.iter().zip(&*windows).flat_map(in_mhz).max_by(|a, b| a.0.total_cmp(&b.0));
+    let rippled = highest.map(|(amplitude_k, period_mhz)| {
+        let size = format!("up to {amplitude_k:.1e} K high, with a period of {period_mhz:.2} MHz");
+        (format!("a standing wave {size}, was subtracted (see repair)"), names(windows, &waves))
+    });
+    let steps = steps::remove(windows);
+    rippled.into_iter().chain(located("steps in the baseline were levelled", windows, &steps)).collect()
+}
+
+pub(super) fn blank_spikes(windows: &mut [&mut Window]) -> Option<Remark> {
+    let spikes = spikes::blank(windows);
+    located("spikes one channel wide were blanked", windows, &spikes)
+}
+
+/// The windows in which something was found.
+fn names<T>(windows: &[&mut Window], found: &[Vec<T>]) -> Vec<String> {
+    windows.iter().zip(found).filter(|(_, found)| !found.is_empty()).map(|(window, _)| window.name.clone()).collect()
+}
+
+/// Says what was done to some channels of each window, and where the first few are.
+fn located(done: &str, windows: &[&mut Window], channels: &[Vec<usize>]) -> Option<Remark> {
+    let each = windows.iter().zip(channels);
+    let mut places = each.flat_map(|(window, channels)| channels.iter().map(|&at| window.freq_mhz(at as f64)));
+    let shown: Vec<String> = places.by_ref().take(3).map(|mhz| format!("{mhz:.2}")).collect();
+    let more = Some(places.count()).filter(|&more| more > 0).map(|more| format!(" and {more} more places"));
+    let sentence = format!("{done} at {} MHz{} (see repair)", shown.join(", "), more.unwrap_or_default());
+    (!shown.is_empty()).then(|| (sentence, names(windows, channels)))
 }
