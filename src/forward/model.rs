@@ -145,7 +145,7 @@ impl ForwardModel {
         self.tables[entry].near_count
     }
 
-    /// The greatest opacity at the centre of any of a layer's lines in or near the band.
+    /// The greatest opacity at the peak of any of a layer's lines in or near the band.
     pub fn most_opacity(&self, layer: &Layer) -> f64 {
         let (table, gas) = (&self.tables[layer.entry], &layer.component);
         let of_line = |line: usize| {
@@ -198,12 +198,12 @@ fn strength(line: &Line) -> f64 {
     wavelength_cm.powi(3) / (8.0 * PI) * line.einstein_a * line.g_up * FWHM_PER_SIGMA / (TAU.sqrt() * 1e5)
 }
 
-/// The opacity at the centre of one of an entry's lines.
+/// The opacity at the peak of one of an entry's lines.
 pub fn line_opacity(entry: &Entry, line: &Line, component: &Component) -> f64 {
     opacity(strength(line), line.e_low_k, K_PER_MHZ * line.rest_mhz, &entry.partition, component)
 }
 
 fn opacity(strength: f64, e_low_k: f64, photon_k: f64, partition: &Partition, gas: &Component) -> f64 {
     let lower_cm2 = gas.column_cm2 * (-e_low_k / gas.t_ex_k - partition.at(gas.t_ex_k.ln()).0).exp();
-    strength * lower_cm2 * -(-photon_k / gas.t_ex_k).exp_m1() / gas.fwhm_kms
+    strength * lower_cm2 * -(-photon_k / gas.t_ex_k).exp_m1() * gas.profile.peak() / gas.fwhm_kms
 }

@@ -7,13 +7,13 @@ use super::model::{Extremes, ForwardModel, NEAR_KMS, Stretch, Table, reaching};
 use super::{Component, Layer};
 use crate::physics::{C_KMS, FWHM_PER_SIGMA, combined_kms, shifted_mhz};
 use crate::simd::{LANES, Lanes, exp2, exp2_m1, load, ramp, store};
+use crate::source::Profile;
+use crate::source::profile::{Gaussian, Shape};
 use crate::survey::band::Segment;
 use fearless_simd::{f32x16, prelude::*};
 use std::f32::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
-/// No line matters further than this many FWHM from its centre, however thick it is.
-const REACH_FWHM: f64 = 3.5;
 /// A strong line is cut off at this share of its peak.
 const WING_SHARE: f32 = 3e-4;
 /// The most samples in a channel, as a power of two.
@@ -34,7 +34,7 @@ pub(super) struct Opacity {
     /// The blocks of the fine grid that are in use. `tau` and `moments` are all zero between layers.
     fine_blocks: Vec<i64>,
     tau: Vec<Lanes>,
-    /// τ times the slope of ln τ against ln T, times the distance from the centre, and times its square.
+    /// The slopes of τ against ln T and against u, and the second of these times u.
     moments: Vec<[Lanes; 3]>,
 }
 
@@ -69,7 +69,7 @@ impl Opacity {
         let (table, component) = (&forward.tables[layer.entry], &layer.component);
         let velocity_kms = combined_kms(forward.v_lsr_kms, component.offset_kms);
         let gas = Gas::new(table, component, velocity_kms);
-        let reach_kms = REACH_FWHM * component.fwhm_kms;
+        let reach_kms = component.profile.reach_widths() * component.fwhm_kms;
         let far = component.offset_kms.abs() + reach_kms > NEAR_KMS;
         let first_near = |strip: usize| table.near.partition_point(|(index, _)| *index < strip);
         let (reddest, mut passed) = (shifted_mhz(1.0, combined_kms(velocity_kms, reach_kms)), 0);
@@ -86,11 +86,17 @@ impl Opacity {
             let sigmas = segment.range_mhz().map(|mhz| (gas.sigma_kms * mhz / (C_KMS * segment.step_mhz)) as f32);
             let least_tau = forward.extremes[index].least_tau(component);
             // A line narrower than a channel is diluted.
-            let cull_tau = least_tau / (2.5 * sigmas[1]).min(1.0);
+            let cull_tau = least_tau / (2.5 * sigmas[1] / component.profile.peak() as f32).min(1.0);
             let (count, most_tau) = self.pick::<S, SLOPES>(simd, table, &gas, lines.clone(), cull_tau);
             if count > 0 {
-                let grid = Grid::new(sigmas, least_tau, most_tau);
-                let slots = self.sample::<S, SLOPES>(simd, &table.rest_mhz[lines], count, &gas, &grid, segment);
+                let grid = Grid::new(&component.profile, sigmas, least_tau, most_tau);
+                let rest_mhz = &table.rest_mhz[lines];
+                let slots = match &component.profile {
+                    Profile::Gaussian => {
+                        self.sample::<S, SLOPES>(simd, &Gaussian, rest_mhz, count, &gas, &grid, segment)
+                    }
+                    other => self.sample::<S, SLOPES>(simd, other, rest_mhz, count, &gas, &grid, segment),
+                };
                 self.average::<S, SLOPES>(simd, slots, &gas, &grid, segment);
             }
         }
@@ -131,13 +137,15 @@ impl Opacity {
         (count, most.reduce_max())
     }
 
-    /// Adds the picked lines' Gaussians to the fine grid, and gives the number of its blocks in use.
+    /// Adds the picked lines' profiles to the fine grid, and gives the number of its blocks in use.
     ///
     /// All lines get the same number of blocks, so that the loops have no branch that is hard to predict.
     #[inline(always)]
+    #[expect(clippy::too_many_arguments)]
     fn sample<S: Simd, const SLOPES: bool>(
         &mut self,
         simd: S,
+        shape: &impl Shape,
         rest_mhz: &[f64],
         count: usize,
         gas: &Gas,
@@ -150,8 +158,8 @@ impl Opacity {
         let samples_per_mhz = f64::from(1u32 << grid.fineness) / segment.step_mhz;
         let blocks_per_mhz = gas.doppler * samples_per_mhz / LANES as f64;
         let origin = (-segment.range_mhz()[0] * samples_per_mhz - 0.5 - f64::from(grid.reach)) / LANES as f64 - 0.5;
-        // A Gaussian is 2^(-u²), where u grows by this over the rest frequency with each sample.
-        let pace_mhz = (0.5 * LOG2_E).sqrt() / (gas.sigma_kms / C_KMS * gas.doppler * samples_per_mhz) as f32;
+        // A shape's u grows by this over the rest frequency with each sample.
+        let pace_mhz = -(0.5 * LOG2_E).sqrt() / (gas.sigma_kms / C_KMS * gas.doppler * samples_per_mhz) as f32;
 
         let spanned = ((rest_mhz[rest_mhz.len() - 1] - rest_mhz[0]) * blocks_per_mhz) as usize + 2;
         let room = (count * width).min(spanned + width) + 1;
@@ -175,13 +183,13 @@ impl Opacity {
             let blocks = self.fine_blocks[slots.clone()].iter_mut().zip(&mut self.tau[slots.clone()]);
             for (step, (block, tau)) in blocks.enumerate() {
                 *block = first + step as i64;
-                let shape = exp2(-u * u);
-                tau.add(shape, f32x16::splat(simd, peak));
+                let [height, slope] = shape.at(u);
+                tau.add(height, f32x16::splat(simd, peak));
                 if SLOPES {
-                    let [by_warming, by_distance, by_square] = &mut self.moments[slots.start + step];
-                    by_warming.add(shape * peak, f32x16::splat(simd, warming));
-                    by_distance.add(shape * peak, u);
-                    by_square.add(shape * peak, u * u);
+                    let [by_warming, by_u, by_ln_u] = &mut self.moments[slots.start + step];
+                    by_warming.add(height, f32x16::splat(simd, peak * warming));
+                    by_u.add(slope, f32x16::splat(simd, peak));
+                    by_ln_u.add(slope * peak, u);
                 }
                 u += LANES as f32 * pace;
             }
@@ -200,7 +208,7 @@ impl Opacity {
         // The lanes to which one fine block's channels belong have the first of them here.
         let groups = (ramp(simd) / (LANES >> folds) as f32).floor() * (LANES >> folds) as f32;
         let share = f32x16::splat(simd, 1.0 / (1u32 << grid.fineness) as f32);
-        let per_kms = -(2.0 * LN_2).sqrt() / gas.sigma_kms as f32;
+        let per_kms = -(2.0 / FWHM_PER_SIGMA) as f32 / gas.sigma_kms as f32;
 
         let (mut before, mut here) = (zero, -exp2_m1(self.tau[0].get(simd) * -LOG2_E));
         let (mut len, mut last, mut sum, mut slope_sums) = (self.len, -1, zero, [zero; 4]);
@@ -223,8 +231,8 @@ impl Opacity {
                 self.blocks[len - 1] = blocks.start + block as usize;
                 self.absorbed[len - 1].set(sum);
                 if SLOPES {
-                    let (by_square, passed) = (moments[2].get(simd) * (2.0 * LN_2), exp2(tau * -LOG2_E));
-                    let of_tau = [moments[0].get(simd), tau, by_square - tau, moments[1].get(simd) * per_kms];
+                    let (by_ln_u, passed) = (moments[2].get(simd), exp2(tau * -LOG2_E));
+                    let of_tau = [moments[0].get(simd), tau, -by_ln_u - tau, moments[1].get(simd) * per_kms];
                     for ((sum, of_tau), slope) in slope_sums.iter_mut().zip(of_tau).zip(&mut self.slopes[len - 1]) {
                         *sum = fold(of_tau * passed, folds).mul_add(weights, *sum * carried);
                         slope.set(*sum);
@@ -259,7 +267,7 @@ impl Gas {
     fn new(table: &Table, component: &Component, velocity_kms: f64) -> Self {
         let (ln_q, slope) = table.partition.at(f64::from((component.t_ex_k as f32).ln()));
         let doppler = shifted_mhz(1.0, velocity_kms);
-        let per_kms_cm2 = component.column_cm2 / component.fwhm_kms;
+        let per_kms_cm2 = component.column_cm2 * component.profile.peak() / component.fwhm_kms;
         Self {
             log2_scale: (per_kms_cm2 as f32).log2() - ln_q as f32 * LOG2_E,
             log2_per_k: -LOG2_E / component.t_ex_k as f32,
@@ -286,12 +294,20 @@ impl Extremes {
 impl Grid {
     /// `sigmas` are the lines' standard deviations in channels, at the two ends of the segment.
     #[inline(always)]
-    fn new(sigmas: [f32; 2], least_tau: f32, most_tau: f32) -> Self {
+    fn new(profile: &Profile, sigmas: [f32; 2], least_tau: f32, most_tau: f32) -> Self {
         // A thick line has steep sides.
         let per_sigma = 1.05 * (1.0 + 0.8 * rough_ln(1.0 + most_tau)).sqrt();
-        let fineness = ((per_sigma / sigmas[0]).ceil() as u32).min(1 << FINEST).next_power_of_two().ilog2();
+        let (extent, sigma_u) = (profile.extent(), Gaussian.extent().detail);
+        let fineness = ((per_sigma * (sigma_u / extent.detail) / sigmas[0]).ceil() as u32)
+            .min(1 << FINEST)
+            .next_power_of_two()
+            .ilog2();
         let wing_tau = (0.5 * least_tau).min(0.01).max(WING_SHARE * most_tau.min(1.0));
-        let reach_sigmas = (2.0 * rough_ln(most_tau / wing_tau).max(1.0)).sqrt();
+        let reach_sigmas = if profile.is_gaussian() {
+            (2.0 * rough_ln(most_tau / wing_tau).max(1.0)).sqrt()
+        } else {
+            extent.reach / sigma_u
+        };
         Self { fineness, reach: reach_sigmas * sigmas[1] * (1u32 << fineness) as f32 }
     }
 }

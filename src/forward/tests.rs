@@ -1,11 +1,22 @@
 use super::*;
 use crate::catalog::{Entry, Line, Partition};
 use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, radiation_k, redshift, shifted_mhz};
+use crate::source::Profile;
+use crate::source::profile::tests::profile;
 use crate::survey::band::{BLOCK, Band};
 use crate::survey::{Beam, Survey, Window};
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 use std::f64::consts::{PI, TAU};
+
+/// At a velocity in units of the width over [`FWHM_PER_SIGMA`], and with the area of a Gaussian that peaks at 1.
+fn shape(profile: &Profile, sigmas: f64) -> f64 {
+    if profile.is_gaussian() {
+        (-0.5 * sigmas * sigmas).exp()
+    } else {
+        profile.peak() * profile.height(sigmas / FWHM_PER_SIGMA)
+    }
+}
 
 /// The model as the equations state it, in f64, by brute force.
 fn plain_spectrum(forward: &ForwardModel, entries: &[Entry], layers: &[Layer]) -> Vec<f64> {
@@ -28,13 +39,15 @@ fn plain_spectrum(forward: &ForwardModel, entries: &[Entry], layers: &[Layer]) -
                 (C_KMS * 1e5 / (1e6 * freq_mhz)).powi(2) / (8.0 * PI) * gas.column_cm2 * line.einstein_a * line.g_up / q
                     * (-line.e_low_k / gas.t_ex_k).exp()
                     * (1.0 - (-K_PER_MHZ * line.rest_mhz / gas.t_ex_k).exp())
-                    * (-0.5 * distance * distance).exp()
+                    * shape(&gas.profile, -distance)
                     / (TAU.sqrt() * sigma_hz)
             };
             entry.lines.iter().map(of_line).sum()
         };
         for segment in &forward.band.segments {
-            let samples = (60.0 * segment.step_kms() / gas.fwhm_kms).ceil().max(16.0);
+            let samples = (if gas.profile.is_gaussian() { 60.0 } else { 400.0 } * segment.step_kms() / gas.fwhm_kms)
+                .ceil()
+                .max(16.0);
             for channel in segment.channels() {
                 let at = |sample: usize| segment.freq_mhz(channel as f64 + (sample as f64 + 0.5) / samples - 0.5);
                 let absorbed = (0..samples as usize).map(|sample| -(-tau(at(sample))).exp_m1()).sum::<f64>() / samples;
@@ -174,6 +187,24 @@ fn point() -> impl Strategy<Value = [f64; 5]> {
     [-2.0..6.0, 1.6..6.4, 25.0..48.5, -1.2..4.1, -20.0..20.0]
 }
 
+/// The greatest difference, as a share of the greatest true value.
+fn misfit(fast_k: &[f32], true_k: &[f64]) -> f64 {
+    let errors_k = fast_k.iter().zip(true_k).map(|(&fast_k, true_k)| (f64::from(fast_k) - true_k).abs());
+    errors_k.fold(0.0, f64::max) / true_k.iter().fold(0f64, |most, k| most.max(k.abs()))
+}
+
+/// Against the one variable that `indices` name.
+fn slopes_k(forward: &ForwardModel, layers: &[Layer], indices: &[ParameterIndices]) -> Vec<f32> {
+    let mut slopes_k = vec![0.0; forward.band.channels()];
+    Workspace::with(forward, |workspace| {
+        workspace.evaluate_with_slopes(forward, Behind::NOTHING, layers, indices, 1);
+        for &block in workspace.blocks() {
+            workspace.slopes_k(block).for_each(|(_, row)| slopes_k[block * BLOCK..][..BLOCK].copy_from_slice(&row.0));
+        }
+    });
+    slopes_k
+}
+
 fn layer_at(x: [f64; 5], foreground: bool) -> Layer {
     let values = [x[0].exp(), x[1].exp(), x[2].exp(), x[3].exp(), x[4]];
     Layer { entry: 0, component: Component::from_values(values, foreground) }
@@ -208,6 +239,24 @@ proptest! {
 
 proptest! {
     #![proptest_config(crate::seeded(200))]
+
+    #[test]
+    fn every_profile_and_its_slopes_agree_with_the_plain_way(
+        profile in profile(), step_mhz in 0.1..3.0, ln_column in 35.0..41.0, offset_kms in -5.0..5.0, variable in 0..5usize
+    ) {
+        let entries = [carbon_monoxide()];
+        let forward = forward_of(vec![window(115_271.2 - 40.0 * step_mhz, step_mhz, 80, 30.0, 0.0)], 1e-6, &entries, 0.0);
+        let layers_at = |step: f64| {
+            let mut x = [3.0, 4.0, ln_column, 2.0, offset_kms];
+            x[variable] += step;
+            [Layer { entry: 0, component: Component { profile, ..layer_at(x, false).component } }]
+        };
+        let [below_k, here_k, above_k] = [-2e-3, 0.0, 2e-3].map(|step| plain_spectrum(&forward, &entries, &layers_at(step)));
+        let differences_k: Vec<f64> = above_k.iter().zip(&below_k).map(|(a, b)| (a - b) / 4e-3).collect();
+        let indices = [std::array::from_fn(|slot| (slot == variable).then_some(0))];
+        prop_assert!(misfit(&forward.spectrum(layers_at(0.0)), &here_k) < 0.01);
+        prop_assert!(misfit(&slopes_k(&forward, &layers_at(0.0), &indices), &differences_k) < 0.15);
+    }
 
     #[test]
     fn a_cloud_absorbs_the_emission_behind_it((forward, entries) in scene(), core in point(), cloud in point()) {

@@ -1,6 +1,9 @@
 //! What a source is made of.
 
+pub mod profile;
 pub mod spec;
+
+pub use profile::Profile;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +18,7 @@ pub struct Component {
     pub offset_kms: f64,
     /// It fills the beam, whatever its size, and absorbs all that is behind it.
     pub foreground: bool,
+    pub profile: Profile,
 }
 
 impl Component {
@@ -24,7 +28,7 @@ impl Component {
     }
 
     pub fn from_values([size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms]: [f64; 5], foreground: bool) -> Self {
-        Self { size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms, foreground }
+        Self { size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms, foreground, profile: Profile::Gaussian }
     }
 
     /// The same gas with other values.
