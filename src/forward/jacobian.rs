@@ -2,10 +2,14 @@
 
 use super::Workspace;
 use crate::simd::Lanes;
+use crate::source::Parameter;
 use fearless_simd::{f32x16, prelude::*};
 
-/// The variables that set a layer's ln size, ln T, ln N, ln FWHM and offset, and a second one that adds to ln N.
-pub type ParameterIndices = [Option<u16>; 6];
+/// The variable that sets each [`Parameter`] of a layer, or its logarithm, and then the one at [`RATIO`].
+pub type ParameterIndices = [Option<u16>; Parameter::COUNT + 1];
+
+/// The place of a second variable that adds to ln N.
+pub const RATIO: usize = Parameter::COUNT;
 
 #[derive(Default)]
 pub(super) struct Jacobian {
@@ -27,7 +31,7 @@ impl Jacobian {
     }
 
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, block: usize, indices: ParameterIndices, slopes_k: [f32x16<S>; 6]) {
+    pub fn add<S: Simd, const N: usize>(&mut self, block: usize, indices: [Option<u16>; N], slopes_k: [f32x16<S>; N]) {
         if self.ends[block] == 0 {
             self.places.resize(self.places.len() + self.variables, 0);
             self.ends[block] = self.places.len() as u32;

@@ -1,19 +1,42 @@
-//! Parameters to a sparse spectrum: the LTE model of the paper's section 2.2.
+//! From a source to a sparse spectrum, in four steps: excitation, profile, transfer and instrument.
 //!
-//! A [`ForwardModel`] holds all that does not depend on the parameters. `opacity` turns one layer into the share of the light
-//! that it absorbs in each channel, and a [`Workspace`] puts the layers together.
+//! A [`ForwardModel`] holds all that does not depend on the parameters, and a [`Workspace`] evaluates layers on it.
+//! `excitation` gives each line its opacity and its source function, and [`crate::source::profile`] its shape. `zones`
+//! traces rays, which `instrument` averages over the beam and the channels.
+//!
+//! Layers that are in no zone are the LTE model of the paper's section 2.2, and take a fast path: `opacity` turns each
+//! into the share of the light that it absorbs in each channel, and the workspace adds them in brightness.
 
+mod excitation;
+mod instrument;
 mod jacobian;
 mod model;
 mod opacity;
+mod sampling;
 mod sparse;
 #[cfg(test)]
 pub(crate) mod tests;
 mod workspace;
+mod zones;
 
-pub use jacobian::ParameterIndices;
+pub use jacobian::{ParameterIndices, RATIO};
 pub use model::{ForwardModel, Stretch, line_opacity};
 pub use sparse::{Patch, SparseSpectrum};
 pub use workspace::{Behind, Workspace};
+pub use zones::Medium;
 
 use crate::source::{Component, Layer};
+use fearless_simd::{f32x16, prelude::*};
+
+/// J(T), from hν/k and 1/T.
+#[inline(always)]
+fn radiation<S: Simd>(photon_k: f32x16<S>, per_k: f32) -> f32x16<S> {
+    photon_k / crate::simd::exp2_m1((photon_k * (per_k * std::f32::consts::LOG2_E)).min(60.0))
+}
+
+#[inline(always)]
+fn grow<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+}

@@ -3,7 +3,7 @@
 use super::{Behind, Component, Layer, Workspace};
 use crate::catalog::{Entry, Line, Partition};
 use crate::cores;
-use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, combined_kms, radiation_k, shifted_mhz};
+use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, combined_kms, radiation_k, redshift, shifted_mhz};
 use crate::simd::LANES;
 use crate::survey::band::{BLOCK, Band, Segment};
 use serde::{Deserialize, Serialize};
@@ -105,6 +105,17 @@ impl ForwardModel {
         Self { band, v_lsr_kms, tables, strips, extremes, photon_k, beam_arcsec2, backlight_k }
     }
 
+    /// One over a temperature as we see it: gas at a redshift z looks like gas at rest that is 1 + z times colder.
+    #[inline(always)]
+    pub(super) fn per_k(&self, t_k: f64) -> f32 {
+        ((1.0 + redshift(self.v_lsr_kms)) / t_k) as f32
+    }
+
+    pub(super) fn blocks_of(&self, stretch: &Stretch) -> Range<usize> {
+        let strips = &self.strips[stretch.clone()];
+        strips.first().zip(strips.last()).map_or(0..0, |(first, last)| first.blocks().start..last.blocks().end)
+    }
+
     pub fn whole(&self) -> Stretch {
         0..self.strips.len()
     }
@@ -115,7 +126,8 @@ impl ForwardModel {
         layers: impl IntoIterator<Item = &'a Layer>,
         with_slopes: bool,
     ) -> impl ExactSizeIterator<Item = Stretch> + 'static {
-        let lines: usize = layers.into_iter().map(|layer| self.line_count(layer.entry)).sum();
+        let lines: usize =
+            layers.into_iter().map(|layer| self.line_count(layer.entry) * layer.component.slab_count()).sum();
         let each = if with_slopes { SLOPED_PIECE_LINES } else { PIECE_LINES };
         let (strips, count) = (self.strips.len(), (lines / each).min(self.strips.len()).max(1));
         (0..count).map(move |index| index * strips / count..(index + 1) * strips / count)

@@ -20,7 +20,7 @@ impl SparseSpectrum {
         Self { stretches: Workspace::by_stretch(forward, behind, layers, |workspace| workspace.patches().collect()) }
     }
 
-    /// From one set of emitting layers to another, with nothing in front of them.
+    /// From one set of emitting layers to another, in no zone and with nothing in front of them.
     pub fn of_change(forward: &ForwardModel, old: &[Layer], new: &[Layer]) -> Self {
         let evaluate = |workspace: &mut Workspace| {
             workspace.accumulate(*LEVEL, forward, Behind::NOTHING, old);

@@ -18,32 +18,37 @@ fn shape(profile: &Profile, sigmas: f64) -> f64 {
     }
 }
 
+/// Against the observed frequency, for a source whose 1 + z is `stretch`.
+pub(super) fn plain_opacity(entry: &Entry, gas: Component, stretch: f64) -> impl Fn(f64) -> f64 {
+    let q = entry.partition.at(gas.t_ex_k.ln()).0.exp();
+    move |observed_mhz| {
+        // In the frame of the gas.
+        let freq_mhz = observed_mhz * stretch / shifted_mhz(1.0, gas.offset_kms);
+        let of_line = |line: &Line| {
+            let centre_hz = 1e6 * line.rest_mhz;
+            let sigma_hz = centre_hz * gas.fwhm_kms / FWHM_PER_SIGMA / C_KMS;
+            let distance = (1e6 * freq_mhz - centre_hz) / sigma_hz;
+            if distance.abs() > 12.0 {
+                return 0.0;
+            }
+            (C_KMS * 1e5 / (1e6 * freq_mhz)).powi(2) / (8.0 * PI) * gas.column_cm2 * line.einstein_a * line.g_up / q
+                * (-line.e_low_k / gas.t_ex_k).exp()
+                * (1.0 - (-K_PER_MHZ * line.rest_mhz / gas.t_ex_k).exp())
+                * shape(&gas.profile, -distance)
+                / (TAU.sqrt() * sigma_hz)
+        };
+        entry.lines.iter().map(of_line).sum()
+    }
+}
+
 /// The model as the equations state it, in f64, by brute force.
 fn plain_spectrum(forward: &ForwardModel, entries: &[Entry], layers: &[Layer]) -> Vec<f64> {
     let mut spectrum_k = vec![0.0; forward.band.channels()];
     let in_order = [false, true].into_iter().flat_map(|f| layers.iter().filter(move |l| l.component.foreground == f));
     for Layer { entry, component: gas } in in_order {
         let entry = &entries[*entry];
-        let q = entry.partition.at(gas.t_ex_k.ln()).0.exp();
         let stretch = 1.0 + redshift(forward.v_lsr_kms);
-        // In the frame of the gas.
-        let tau = |observed_mhz: f64| -> f64 {
-            let freq_mhz = observed_mhz * stretch / shifted_mhz(1.0, gas.offset_kms);
-            let of_line = |line: &Line| {
-                let centre_hz = 1e6 * line.rest_mhz;
-                let sigma_hz = centre_hz * gas.fwhm_kms / FWHM_PER_SIGMA / C_KMS;
-                let distance = (1e6 * freq_mhz - centre_hz) / sigma_hz;
-                if distance.abs() > 12.0 {
-                    return 0.0;
-                }
-                (C_KMS * 1e5 / (1e6 * freq_mhz)).powi(2) / (8.0 * PI) * gas.column_cm2 * line.einstein_a * line.g_up / q
-                    * (-line.e_low_k / gas.t_ex_k).exp()
-                    * (1.0 - (-K_PER_MHZ * line.rest_mhz / gas.t_ex_k).exp())
-                    * shape(&gas.profile, -distance)
-                    / (TAU.sqrt() * sigma_hz)
-            };
-            entry.lines.iter().map(of_line).sum()
-        };
+        let tau = plain_opacity(entry, *gas, stretch);
         for segment in &forward.band.segments {
             let samples = (if gas.profile.is_gaussian() { 60.0 } else { 400.0 } * segment.step_kms() / gas.fwhm_kms)
                 .ceil()
@@ -74,7 +79,7 @@ pub fn forward_of(windows: Vec<Window>, noise_k: f32, entries: &[Entry], v_lsr_k
     ForwardModel::new(band, entries, v_lsr_kms)
 }
 
-fn entry_of(mut lines: Vec<Line>, q: impl Fn(f64) -> f64) -> Entry {
+pub(super) fn entry_of(mut lines: Vec<Line>, q: impl Fn(f64) -> f64) -> Entry {
     lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz));
     let partition = Partition::new([2.725, 9.375, 37.5, 75.0, 150.0, 300.0].into_iter().map(|t| (t, q(t)))).unwrap();
     Entry { name: "X;v=0;".into(), origin: String::new(), lines, partition }
@@ -188,16 +193,21 @@ fn point() -> impl Strategy<Value = [f64; 5]> {
 }
 
 /// The greatest difference, as a share of the greatest true value.
-fn misfit(fast_k: &[f32], true_k: &[f64]) -> f64 {
+pub(super) fn misfit(fast_k: &[f32], true_k: &[f64]) -> f64 {
     let errors_k = fast_k.iter().zip(true_k).map(|(&fast_k, true_k)| (f64::from(fast_k) - true_k).abs());
     errors_k.fold(0.0, f64::max) / true_k.iter().fold(0f64, |most, k| most.max(k.abs()))
 }
 
 /// Against the one variable that `indices` name.
-fn slopes_k(forward: &ForwardModel, layers: &[Layer], indices: &[ParameterIndices]) -> Vec<f32> {
+pub(super) fn slopes_k(
+    forward: &ForwardModel,
+    behind: Behind,
+    layers: &[Layer],
+    indices: &[ParameterIndices],
+) -> Vec<f32> {
     let mut slopes_k = vec![0.0; forward.band.channels()];
     Workspace::with(forward, |workspace| {
-        workspace.evaluate_with_slopes(forward, Behind::NOTHING, layers, indices, 1);
+        workspace.evaluate_with_slopes(forward, behind, layers, indices, 1);
         for &block in workspace.blocks() {
             workspace.slopes_k(block).for_each(|(_, row)| slopes_k[block * BLOCK..][..BLOCK].copy_from_slice(&row.0));
         }
@@ -255,7 +265,7 @@ proptest! {
         let differences_k: Vec<f64> = above_k.iter().zip(&below_k).map(|(a, b)| (a - b) / 4e-3).collect();
         let indices = [std::array::from_fn(|slot| (slot == variable).then_some(0))];
         prop_assert!(misfit(&forward.spectrum(layers_at(0.0)), &here_k) < 0.01);
-        prop_assert!(misfit(&slopes_k(&forward, &layers_at(0.0), &indices), &differences_k) < 0.15);
+        prop_assert!(misfit(&slopes_k(&forward, Behind::NOTHING, &layers_at(0.0), &indices), &differences_k) < 0.15);
     }
 
     #[test]

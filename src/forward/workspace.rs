@@ -1,15 +1,15 @@
 //! Radiative transfer: layers to brightness, in the blocks of channels that their lines touch.
 
-use super::jacobian::{Jacobian, ParameterIndices};
+use super::jacobian::{Jacobian, ParameterIndices, RATIO};
 use super::opacity::Opacity;
-use super::{ForwardModel, Layer, Patch, SparseSpectrum, Stretch};
+use super::zones::Zones;
+use super::{ForwardModel, Layer, Medium, Patch, SparseSpectrum, Stretch, instrument, radiation};
 use crate::cores;
-use crate::physics::redshift;
-use crate::simd::{LEVEL, exp2_m1, load, store};
+use crate::simd::{LEVEL, load, store};
+use crate::source::Parameter;
 use crate::survey::band::BLOCK;
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use std::cell::RefCell;
-use std::f32::consts::LOG2_E;
 
 /// The rest of the model, on top of which layers are evaluated.
 #[derive(Clone, Copy)]
@@ -18,12 +18,14 @@ pub struct Behind<'a> {
     pub model_k: &'a [f32],
     /// Of its foreground clouds, which dim the new layers too. Empty if there are none.
     pub transmission: &'a [f32],
+    /// Its zones, with which new zoned layers mix. Layers that it holds already are drawn alone, but for its dust.
+    pub medium: Option<&'a Medium>,
     /// For a decoy: the layers meet the rest of the model, and the data, this many channels further on.
     pub shift: usize,
 }
 
 impl Behind<'_> {
-    pub const NOTHING: Self = Self { model_k: &[], transmission: &[], shift: 0 };
+    pub const NOTHING: Self = Self { model_k: &[], transmission: &[], medium: None, shift: 0 };
 
     /// The first of the channels that a block meets. A shift wraps around the band.
     #[inline(always)]
@@ -37,14 +39,15 @@ impl Behind<'_> {
 #[derive(Default)]
 pub struct Workspace {
     /// Nothing is evaluated outside it.
-    stretch: Stretch,
+    pub(super) stretch: Stretch,
     /// Zero outside the touched blocks.
-    values_k: Vec<f32>,
+    pub(super) values_k: Vec<f32>,
     /// A bit for each block.
     touched: Vec<u64>,
     /// The touched blocks, ascending.
     blocks: Vec<usize>,
     opacity: Opacity,
+    pub(super) zones: Zones,
     pub(super) jacobian: Jacobian,
 }
 
@@ -132,10 +135,10 @@ impl Workspace {
     }
 
     pub(super) fn accumulate(&mut self, level: Level, forward: &ForwardModel, behind: Behind, layers: &[Layer]) {
-        dispatch!(level, simd => self.transfer::<_, false>(simd, forward, behind, layers, &[]));
+        self.transfer::<false>(level, forward, behind, layers, &[]);
     }
 
-    /// Also works out the slopes against each of a number of variables, to which each layer has its wiring.
+    /// Also works out the slopes against each of a number of variables, which `indices` name for each layer.
     pub fn evaluate_with_slopes(
         &mut self,
         forward: &ForwardModel,
@@ -146,7 +149,7 @@ impl Workspace {
     ) {
         self.clear();
         self.jacobian.reset(self.values_k.len() / BLOCK, count);
-        dispatch!(*LEVEL, simd => self.transfer::<_, true>(simd, forward, behind, layers, indices));
+        self.transfer::<true>(*LEVEL, forward, behind, layers, indices);
     }
 
     fn clear(&mut self) {
@@ -155,29 +158,38 @@ impl Workspace {
         }
     }
 
-    #[inline(always)]
-    fn transfer<S: Simd, const SLOPES: bool>(
+    fn transfer<const SLOPES: bool>(
         &mut self,
-        simd: S,
+        level: Level,
         forward: &ForwardModel,
         behind: Behind,
         layers: &[Layer],
         indices: &[ParameterIndices],
     ) {
-        for foreground in [false, true] {
+        if layers.iter().any(|layer| layer.component.is_zoned()) {
+            self.add_zones::<SLOPES>(level, forward, behind, layers, indices);
+        }
+        dispatch!(level, simd => for foreground in [false, true] {
             for (index, layer) in layers.iter().enumerate() {
-                if layer.component.foreground == foreground {
-                    self.opacity.draw::<S, SLOPES>(simd, forward, &self.stretch, layer);
-                    self.add::<S, SLOPES>(
-                        simd,
-                        forward,
-                        behind,
-                        layer,
-                        if SLOPES { indices[index] } else { [None; 6] },
-                    );
+                if layer.component.foreground == foreground && !layer.component.is_zoned() {
+                    let indices = if SLOPES { &indices[index] } else { &[None; Parameter::COUNT + 1] };
+                    let passes: &[bool] = if indices[Parameter::Horn].is_some() { &[true, false] } else { &[false] };
+                    for &for_horn in passes {
+                        self.opacity.draw::<_, SLOPES>(simd, forward, &self.stretch, layer, for_horn);
+                    }
+                    self.add::<_, SLOPES>(simd, forward, behind, layer, indices);
                 }
             }
-        }
+        });
+        self.list_blocks();
+    }
+
+    #[inline(always)]
+    pub(super) fn touch(&mut self, block: usize) {
+        self.touched[block / 64] |= 1 << (block % 64);
+    }
+
+    pub(super) fn list_blocks(&mut self) {
         for (word, bits) in self.touched.iter_mut().enumerate() {
             while *bits != 0 {
                 self.blocks.push(word * 64 + bits.trailing_zeros() as usize);
@@ -194,18 +206,17 @@ impl Workspace {
         forward: &ForwardModel,
         behind: Behind,
         layer: &Layer,
-        indices: ParameterIndices,
+        indices: &ParameterIndices,
     ) {
         let (component, drawn) = (&layer.component, &self.opacity);
-        // Gas at a redshift z is seen as gas at rest that is 1 + z times colder.
-        let (per_k, size2) =
-            (((1.0 + redshift(forward.v_lsr_kms)) / component.t_ex_k) as f32, (component.size_arcsec as f32).powi(2));
+        let (per_k, size2) = (forward.per_k(component.t_ex_k), (component.size_arcsec as f32).powi(2));
+        let [size, t_ex, column, fwhm, offset] = Parameter::VALUES.map(|parameter| indices[parameter]);
         let one = f32x16::splat(simd, 1.0);
         for (index, (&block, absorbed)) in drawn.blocks[..drawn.len].iter().zip(&drawn.absorbed).enumerate() {
             let (start, absorbed) = (block * BLOCK, absorbed.get(simd));
             self.touched[block / 64] |= 1 << (block % 64);
             let (so_far_k, photon_k) = (load(simd, &self.values_k, start), load(simd, &forward.photon_k, start));
-            let radiation_k = photon_k / exp2_m1((photon_k * (per_k * LOG2_E)).min(60.0));
+            let radiation_k = radiation(photon_k, per_k);
             let mut contrast_k = radiation_k - load(simd, &forward.backlight_k, start);
             let (mut filling, mut seen) = (one, one);
             if component.foreground {
@@ -214,7 +225,7 @@ impl Workspace {
                     contrast_k -= load(simd, behind.model_k, behind.start(block));
                 }
             } else {
-                filling = one * size2 / (load(simd, &forward.beam_arcsec2, start) + size2);
+                filling = instrument::filling(simd, forward, start, size2);
                 seen = filling;
                 if !behind.transmission.is_empty() {
                     seen *= load(simd, behind.transmission, behind.start(block));
@@ -237,7 +248,10 @@ impl Workspace {
                     opaque_k * by_offset.get(simd),
                     by_column_k,
                 ];
-                self.jacobian.add(block, indices, slopes_k);
+                self.jacobian.add(block, [size, t_ex, column, fwhm, offset, indices[RATIO]], slopes_k);
+                if let horn @ Some(_) = indices[Parameter::Horn] {
+                    self.jacobian.add(block, [horn], [opaque_k * drawn.by_horn[index].get(simd)]);
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::Likelihood;
 use crate::cores;
-use crate::forward::{Behind, ForwardModel, Patch, SparseSpectrum};
+use crate::forward::{Behind, ForwardModel, Medium, Patch, SparseSpectrum};
 use crate::source::Layer;
 use crate::survey::band::BLOCK;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,9 @@ pub struct FixedModel {
     pub noise_k: Arc<Vec<f32>>,
     #[serde(with = "crate::floats")]
     model_k: Arc<Vec<f32>>,
+    /// None until a layer is zoned.
+    medium: Option<Arc<Medium>>,
+    /// The layers in the foreground and in no zone.
     clouds: Vec<Layer>,
     /// Both are empty while there are no clouds.
     #[serde(with = "crate::floats")]
@@ -32,20 +35,34 @@ pub struct Change {
     emission: SparseSpectrum,
     old_clouds: Vec<Layer>,
     new_clouds: Vec<Layer>,
+    /// These are traced only when the change is made.
+    old_zoned: Vec<Layer>,
+    new_zoned: Vec<Layer>,
 }
 
 impl Change {
     pub fn new(forward: &ForwardModel, old: &[Layer], new: &[Layer]) -> Self {
-        let split = |layers: &[Layer]| layers.iter().partition::<Vec<Layer>, _>(|layer| layer.component.foreground);
-        let ((old_clouds, mut old), (new_clouds, mut new)) = (split(old), split(new));
+        let split = |layers: &[Layer]| {
+            let (zoned, plain): (Vec<Layer>, Vec<Layer>) = layers.iter().partition(|layer| layer.component.is_zoned());
+            let (clouds, emitting): (Vec<Layer>, Vec<Layer>) =
+                plain.iter().partition(|layer| layer.component.foreground);
+            (zoned, clouds, emitting)
+        };
+        let ((mut old_zoned, old_clouds, mut old), (mut new_zoned, new_clouds, mut new)) = (split(old), split(new));
         // A layer that stays is not drawn.
-        new.retain(|layer| old.iter().position(|kept| kept == layer).map(|at| old.remove(at)).is_none());
+        for (old, new) in [(&mut old, &mut new), (&mut old_zoned, &mut new_zoned)] {
+            new.retain(|layer| old.iter().position(|kept| kept == layer).map(|at| old.remove(at)).is_none());
+        }
         let emission = if old.is_empty() && new.is_empty() {
             SparseSpectrum::default()
         } else {
             SparseSpectrum::of_change(forward, &old, &new)
         };
-        Self { emission, old_clouds, new_clouds }
+        Self { emission, old_clouds, new_clouds, old_zoned, new_zoned }
+    }
+
+    fn is_zoned(&self) -> bool {
+        !(self.old_zoned.is_empty() && self.new_zoned.is_empty())
     }
 }
 
@@ -56,6 +73,7 @@ impl FixedModel {
             model_k: Arc::new(vec![0.0; data_k.len()]),
             data_k: Arc::new(data_k),
             noise_k: Arc::new(noise_k),
+            medium: None,
             clouds: Vec::new(),
             transmission: Arc::default(),
             emission_k: Arc::default(),
@@ -67,10 +85,10 @@ impl FixedModel {
     }
 
     pub fn behind(&self, shift: usize) -> Behind<'_> {
-        Behind { model_k: &self.model_k, transmission: &self.transmission, shift }
+        Behind { model_k: &self.model_k, transmission: &self.transmission, medium: self.medium.as_deref(), shift }
     }
 
-    /// What is left when layers that are in the model are taken out.
+    /// What is left when layers that are in the model are taken out. The dust of their zones stays.
     pub fn without(&self, forward: &ForwardModel, layers: &[Layer]) -> Self {
         let mut fixed = self.clone();
         fixed.exchange(forward, layers, &[]);
@@ -84,7 +102,7 @@ impl FixedModel {
 
     /// Makes a change only if it lowers the cost by more than `least`, and says whether it did.
     pub fn apply_if(&mut self, forward: &ForwardModel, change: &Change, by: Likelihood, least: f64) -> bool {
-        if change.old_clouds == change.new_clouds {
+        if change.old_clouds == change.new_clouds && !change.is_zoned() {
             let seen = |patch: &Patch| times(patch, &self.transmission);
             let cost = cores::sum(change.emission.stretches.iter(), |some| by.cost_of(self, 0, some.iter().map(seen)));
             if -cost > least {
@@ -104,20 +122,28 @@ impl FixedModel {
         is_better
     }
 
-    fn apply(&mut self, forward: &ForwardModel, Change { emission, old_clouds, new_clouds }: &Change) {
+    fn apply(&mut self, forward: &ForwardModel, change: &Change) {
+        let Change { emission, old_clouds, new_clouds, old_zoned, new_zoned } = change;
+        let mut traced = SparseSpectrum::default();
+        if change.is_zoned() {
+            let medium;
+            (medium, traced) = self.medium.take().unwrap_or_default().exchanged(forward, old_zoned, new_zoned);
+            self.medium = Some(Arc::new(medium));
+        }
+        let patches = || emission.patches().chain(traced.patches());
         let has_new_shade = old_clouds != new_clouds;
         if has_new_shade && self.emission_k.is_empty() {
             self.emission_k = self.model_k.clone();
         }
         if !self.emission_k.is_empty() {
-            add(&mut self.emission_k, emission.patches().copied());
+            add(&mut self.emission_k, patches().copied());
         }
         if has_new_shade {
             self.clouds.retain(|cloud| !old_clouds.contains(cloud));
             self.clouds.extend(new_clouds);
             self.shade(forward);
         } else {
-            add(&mut self.model_k, emission.patches().map(|patch| times(patch, &self.transmission)));
+            add(&mut self.model_k, patches().map(|patch| times(patch, &self.transmission)));
         }
     }
 
@@ -156,17 +182,21 @@ mod tests {
     use super::*;
     use crate::forward::Workspace;
     use crate::forward::tests::{carbon_monoxide, forward_of, window};
-    use crate::source::Component;
+    use crate::source::{Component, Zone};
     use proptest::prelude::*;
 
-    /// Emission and clouds that overlap, on one line.
+    /// Emission, clouds and zones that overlap, on one line.
     fn layers() -> impl Strategy<Value = Vec<Layer>> {
-        let layer = |(log_column, offset_kms, foreground): (f64, f64, bool)| {
+        let layer = |(log_column, offset_kms, foreground, size_arcsec, zone): (f64, f64, bool, f64, Option<u16>)| {
             let t_ex_k = if foreground { 2.725 } else { 50.0 };
-            let component = Component::from_values([20.0, t_ex_k, 10f64.powf(log_column), 5.0, offset_kms], foreground);
-            Layer { entry: 0, component }
+            let component =
+                Component::from_values([size_arcsec, t_ex_k, 10f64.powf(log_column), 5.0, offset_kms], foreground);
+            Layer { entry: 0, component: Component { zone: zone.map(Zone::new), ..component } }
         };
-        prop::collection::vec((15.0..17.0, -8.0..8.0, prop::bool::weighted(0.3)).prop_map(layer), 0..4)
+        prop::collection::vec(
+            (15.0..17.0, -8.0..8.0, prop::bool::weighted(0.3), 10.0..30.0, prop::option::of(1..3u16)).prop_map(layer),
+            0..4,
+        )
     }
 
     proptest! {

@@ -15,7 +15,7 @@ pub use fixed_model::{Change, FixedModel};
 pub use likelihood::Likelihood;
 pub use null_distribution::NullDistribution;
 pub use objective::Objective;
-pub use parameter_map::{ParameterMap, Part, Variable};
+pub use parameter_map::{Extra, ParameterMap, Part, Variable};
 pub use swarm::Swarm;
 
 use rand::SeedableRng;

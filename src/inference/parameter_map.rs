@@ -1,8 +1,8 @@
 //! How the variables of a fit make molecules.
 
-use crate::forward::ParameterIndices;
+use crate::forward::{ParameterIndices, RATIO};
 use crate::inference::Quadratic;
-use crate::source::{Component, Layer, Member, Molecule};
+use crate::source::{Component, Layer, Member, Molecule, Parameter};
 use serde::{Deserialize, Serialize};
 
 /// A number that a fit may change. Its fields are in the fit's own coordinates: logarithms, if `is_log`.
@@ -34,14 +34,14 @@ impl Variable {
 
     /// A component's five values, each free within its bounds.
     pub fn of_component(component: &Component, bounds: &[[f64; 2]; 5]) -> [Self; 5] {
-        let log = |index: usize, stride| Self { stride, ..Self::log(component.values()[index], bounds[index]) };
-        let size = if component.foreground { Self::fixed(component.size_arcsec) } else { log(0, 0.7) };
+        let log = |at: Parameter, stride| Self { stride, ..Self::log(component.values()[at], bounds[at]) };
+        let size = if component.foreground { Self::fixed(component.size_arcsec) } else { log(Parameter::Size, 0.7) };
         [
             size,
-            log(1, 0.6),
-            log(2, 1.5),
-            log(3, 0.4),
-            Self::linear(component.offset_kms, bounds[4], 0.4 * component.fwhm_kms),
+            log(Parameter::TEx, 0.6),
+            log(Parameter::Column, 1.5),
+            log(Parameter::Fwhm, 0.4),
+            Self::linear(component.offset_kms, bounds[Parameter::Offset], 0.4 * component.fwhm_kms),
         ]
     }
 
@@ -73,11 +73,22 @@ pub struct Part {
     pub components: Vec<([usize; 5], Component)>,
 }
 
+/// A variable for one of a component's [`Parameter::extras`], which otherwise keep their values.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extra {
+    pub part: usize,
+    pub component: usize,
+    pub parameter: Parameter,
+    /// Logarithmic if the parameter is. Components that share a zone's dust must share its variables.
+    pub variable: usize,
+}
+
 /// Values are tied by giving them the same variable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ParameterMap {
     pub variables: Vec<Variable>,
     pub parts: Vec<Part>,
+    pub extras: Vec<Extra>,
 }
 
 impl ParameterMap {
@@ -99,6 +110,18 @@ impl ParameterMap {
         self.parts.push(Part { members, components });
     }
 
+    /// Adds another map's parts, with variables of their own.
+    pub fn append(&mut self, other: &Self) {
+        let (variables, parts) = (self.variables.len(), self.parts.len());
+        self.variables.extend(&other.variables);
+        self.parts.extend(other.parts.iter().map(|part| Part {
+            members: part.members.iter().map(|&(entry, ratio)| (entry, variables + ratio)).collect(),
+            components: part.components.iter().map(|&(values, gas)| (values.map(|at| variables + at), gas)).collect(),
+        }));
+        let moved = |extra: &Extra| Extra { part: parts + extra.part, variable: variables + extra.variable, ..*extra };
+        self.extras.extend(other.extras.iter().map(moved));
+    }
+
     pub fn start(&self) -> Vec<f64> {
         self.variables.iter().map(|variable| variable.start).collect()
     }
@@ -117,11 +140,11 @@ impl ParameterMap {
     }
 
     pub fn molecules(&self, x: &[f64]) -> Vec<Molecule> {
-        let molecule = |part: &Part| Molecule {
+        let molecule = |(at, part): (usize, &Part)| Molecule {
             members: part.members.iter().map(|&(entry, ratio)| Member { entry, ratio: self.value(ratio, x) }).collect(),
-            components: part.components.iter().map(|component| self.component(component, x)).collect(),
+            components: (0..part.components.len()).map(|place| self.component(at, place, x)).collect(),
         };
-        self.parts.iter().map(molecule).collect()
+        self.parts.iter().enumerate().map(molecule).collect()
     }
 
     pub fn layers_at(&self, x: &[f64]) -> Vec<Layer> {
@@ -133,8 +156,8 @@ impl ParameterMap {
     /// Replaces `layers` with those of the molecules, without allocating.
     pub fn layers(&self, x: &[f64], layers: &mut Vec<Layer>) {
         layers.clear();
-        for part in &self.parts {
-            for component in part.components.iter().map(|component| self.component(component, x)) {
+        for (at, part) in self.parts.iter().enumerate() {
+            for component in (0..part.components.len()).map(|place| self.component(at, place, x)) {
                 let member = |&(entry, ratio): &(usize, usize)| Member { entry, ratio: self.value(ratio, x) };
                 layers.extend(part.members.iter().map(member).map(|member| member.layer(component)));
             }
@@ -145,9 +168,15 @@ impl ParameterMap {
     pub fn indices(&self) -> Vec<ParameterIndices> {
         let wire = |index: usize| self.variables[index].is_free().then_some(index as u16);
         let mut indices = Vec::new();
-        for part in &self.parts {
-            for &([size, t, column, fwhm, offset], _) in &part.components {
-                indices.extend(part.members.iter().map(|&(_, ratio)| [size, t, column, fwhm, offset, ratio].map(wire)));
+        for (at, part) in self.parts.iter().enumerate() {
+            for (place, (values, _)) in part.components.iter().enumerate() {
+                let mut own = ParameterIndices::default();
+                Parameter::VALUES.into_iter().for_each(|parameter| own[parameter] = wire(values[parameter]));
+                self.extras_of(at, place).for_each(|extra| own[extra.parameter] = wire(extra.variable));
+                for &(_, ratio) in &part.members {
+                    own[RATIO] = wire(ratio);
+                    indices.push(own);
+                }
             }
         }
         indices
@@ -171,7 +200,14 @@ impl ParameterMap {
         self.variables[index].value(x[index])
     }
 
-    fn component(&self, (values, template): &([usize; 5], Component), x: &[f64]) -> Component {
-        template.with_values(values.map(|index| self.value(index, x)))
+    fn extras_of(&self, part: usize, component: usize) -> impl Iterator<Item = &Extra> {
+        self.extras.iter().filter(move |extra| (extra.part, extra.component) == (part, component))
+    }
+
+    fn component(&self, part: usize, place: usize, x: &[f64]) -> Component {
+        let (values, template) = &self.parts[part].components[place];
+        let mut component = template.with_values(values.map(|index| self.value(index, x)));
+        self.extras_of(part, place).for_each(|extra| component.set(extra.parameter, self.value(extra.variable, x)));
+        component
     }
 }

@@ -153,8 +153,7 @@ fn interval_trial(field: &Field, number: usize) -> [(f64, bool); 2] {
         column_cm2: 1.0,
         fwhm_kms: findings.fwhm_kms * log_uniform(random, [0.8, 1.25]),
         offset_kms: 0.1 * findings.fwhm_kms * normal(random),
-        foreground: false,
-        profile: Default::default(),
+        ..Component::from_values([1.0; 5], false)
     };
     truth.column_cm2 = noise_column(&findings, &truth) * log_uniform(random, [5.0, 100.0]);
     inject(&mut findings, truth, random);

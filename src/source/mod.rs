@@ -1,13 +1,19 @@
 //! What a source is made of.
 
+pub mod envelope;
+mod parameter;
 pub mod profile;
 pub mod spec;
+mod zone;
 
+pub use envelope::Envelope;
+pub use parameter::Parameter;
 pub use profile::Profile;
+pub use zone::{Dust, Placement, Zone};
 
 use serde::{Deserialize, Serialize};
 
-/// An isothermal body of gas.
+/// A body of gas, which is isothermal unless it has an envelope.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Component {
     pub size_arcsec: f64,
@@ -16,19 +22,33 @@ pub struct Component {
     pub fwhm_kms: f64,
     /// From the source's v_LSR.
     pub offset_kms: f64,
-    /// It fills the beam, whatever its size, and absorbs all that is behind it.
+    /// It fills the beam, whatever its size.
     pub foreground: bool,
     pub profile: Profile,
+    /// Without a zone it adds to the others in brightness, or if it is in the foreground, is in front of them all.
+    pub zone: Option<Zone>,
+    /// One with no zone is in zone 1.
+    pub envelope: Option<Envelope>,
 }
 
 impl Component {
-    /// Size, temperature, column, width and offset: the order of every array of five in the crate.
+    /// In the order of [`Parameter::VALUES`], as is every array of five in the crate.
     pub fn values(&self) -> [f64; 5] {
         [self.size_arcsec, self.t_ex_k, self.column_cm2, self.fwhm_kms, self.offset_kms]
     }
 
     pub fn from_values([size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms]: [f64; 5], foreground: bool) -> Self {
-        Self { size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms, foreground, profile: Profile::Gaussian }
+        Self {
+            size_arcsec,
+            t_ex_k,
+            column_cm2,
+            fwhm_kms,
+            offset_kms,
+            foreground,
+            profile: Profile::Gaussian,
+            zone: None,
+            envelope: None,
+        }
     }
 
     /// The same gas with other values.
@@ -36,8 +56,36 @@ impl Component {
         Self { size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms, ..*self }
     }
 
-    /// The share of a beam that it fills.
+    /// Whether rays are traced through it, together with all others that are.
+    #[inline(always)]
+    pub fn is_zoned(&self) -> bool {
+        self.zone.is_some() || self.envelope.is_some()
+    }
+
+    pub fn zone_number(&self) -> u16 {
+        self.zone.map_or(1, |zone| zone.number)
+    }
+
+    pub fn dust(&self) -> Option<Dust> {
+        self.zone?.dust
+    }
+
+    /// The uniform slabs that it is drawn as.
+    #[inline(always)]
+    pub fn slab_count(&self) -> usize {
+        if self.envelope.is_some() { 2 * (Envelope::SHELLS + 1) } else { 1 }
+    }
+
+    /// The share of a beam that it fills. For an envelope, that is the mean over its column.
     pub fn filling(&self, beam_arcsec: f64) -> f64 {
+        if let Some(envelope) = self.envelope {
+            let unit = Self { column_cm2: 1.0, ..*self };
+            return envelope.slabs(&unit).map(|slab| slab.gas.column_cm2 * slab.gas.disc_filling(beam_arcsec)).sum();
+        }
+        self.disc_filling(beam_arcsec)
+    }
+
+    fn disc_filling(&self, beam_arcsec: f64) -> f64 {
         if self.foreground { 1.0 } else { 1.0 / (1.0 + (beam_arcsec / self.size_arcsec).powi(2)) }
     }
 
@@ -47,7 +95,7 @@ impl Component {
     }
 }
 
-/// One component of one entry. Opacities add within a layer, and layers add in brightness.
+/// One component of one entry. The opacities of its lines add.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
     /// An index into the run's list of entries.

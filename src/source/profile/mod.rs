@@ -24,6 +24,12 @@ pub trait Shape {
     fn at<S: Simd>(&self, u: f32x16<S>) -> [f32x16<S>; 2];
 
     fn extent(&self) -> Extent;
+
+    /// The slope of its height against [`super::Parameter::Horn`], at a constant area.
+    #[inline(always)]
+    fn by_horn<S: Simd>(&self, u: f32x16<S>) -> f32x16<S> {
+        f32x16::splat(u.simd, 0.0)
+    }
 }
 
 /// What the kernel must know to sample a shape. All are in units of u.
@@ -92,6 +98,11 @@ impl Shape for Profile {
     #[inline(always)]
     fn extent(&self) -> Extent {
         with_shape!(self, shape => shape.extent())
+    }
+
+    #[inline(always)]
+    fn by_horn<S: Simd>(&self, u: f32x16<S>) -> f32x16<S> {
+        with_shape!(self, shape => shape.by_horn(u))
     }
 }
 
