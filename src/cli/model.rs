@@ -33,6 +33,9 @@ Examples:
 pub struct Args {
     /// A model.toml, a molfit file, or a run's folder
     model: PathBuf,
+    /// One of XCLASS's iso ratio files, whose isotopologues join their parents in the model
+    #[arg(long, value_name = "FILE")]
+    iso_ratios: Option<PathBuf>,
     /// The file to write: HDF5 if it ends in .h5 or .hdf5, else two columns of MHz and K
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
@@ -91,7 +94,7 @@ fn window_mhz(text: &str) -> Result<[f64; 3], String> {
 pub fn run(args: Args) -> Result<()> {
     ensure_replaceable(&args.out, args.force)?;
     let path = model_file::locate(&args.model);
-    let file = ModelFile::read(&path)?;
+    let file = ModelFile::read(&path)?.with_iso_ratios(args.iso_ratios.as_deref())?;
     let Results { mut settings, mut survey, findings, .. } = args.template(&path)?;
     let v_lsr_kms = args.v_lsr_kms.or(file.v_lsr_kms).or(settings.v_lsr_kms).unwrap_or(0.0);
     ensure!(crate::settings::V_LSR_KMS.contains(&v_lsr_kms), "--v-lsr-kms {v_lsr_kms} is no velocity");
@@ -187,6 +190,9 @@ impl Args {
         for window in &mut survey.windows {
             window.temp_k.fill(0.0);
             window.noise_k = Some(1.0);
+            let middle_mhz = window.freq_mhz(0.5 * window.temp_k.len() as f64);
+            let stated = layers.iter().find_map(|layer| layer.component.continuum);
+            window.continuum_k = stated.map_or(window.continuum_k, |stated| stated.brightness_k(middle_mhz));
         }
         let mut band = Band::new(survey, |_| 1);
         band.noise_k.fill(FAINTEST_K.max(0.1 * self.noise_k as f32));

@@ -26,6 +26,9 @@ pub struct Args {
     /// The run whose data and settings to use [default: the one beside the model, else results]
     #[arg(long, value_name = "RUN")]
     from: Option<PathBuf>,
+    /// One of XCLASS's iso ratio files, whose isotopologues join their parents in the model
+    #[arg(long, value_name = "FILE")]
+    iso_ratios: Option<PathBuf>,
     /// Species to add to the model
     #[arg(long, value_name = "A,B,..")]
     accept: Vec<String>,
@@ -71,7 +74,8 @@ impl Args {
         let mut results = store::read(&earlier)?;
         results.settings.numbers = results.settings.numbers.overridden_by(&self.numbers);
         results.settings.numbers.check()?;
-        let model = self.resolve(&ModelFile::read(&path)?, &mut results)?;
+        let model =
+            self.resolve(&ModelFile::read(&path)?.with_iso_ratios(self.iso_ratios.as_deref())?, &mut results)?;
         let specs = self.edited(model, &results)?;
         results.findings.assumptions.push(format!("The model was reviewed, and refitted from {}.", path.display()));
         let dir = self.job.out.clone().map_or_else(|| next_folder(store::folder_of(&earlier)), Ok)?;

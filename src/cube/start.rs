@@ -4,7 +4,7 @@ use crate::catalog::Entry;
 use crate::catalog::chemistry::is_common;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::settings::{Bounds, Selection, Settings};
-use crate::source::spec::{Constraint, MoleculeSpec};
+use crate::source::spec::{FREE, MoleculeSpec};
 use crate::source::{Component, Member, Molecule};
 use crate::survey::Survey;
 use crate::survey::noise::quantile;
@@ -78,7 +78,7 @@ impl Start {
         let window = &survey.windows[survey.windows.len() / 2];
         let usual = usual_gas(&molecules, window.beam.arcsec(window.first_mhz), fwhm_kms);
         for spec in specs.iter_mut().filter(|spec| spec.molecule.components.is_empty()) {
-            (spec.molecule.components, spec.constraints) = (vec![usual], vec![[Constraint::Free; 5]]);
+            (spec.molecule.components, spec.constraints) = (vec![usual], vec![FREE]);
         }
         Ok(Self { entries, specs, v_lsr_kms: settings.v_lsr_kms.unwrap_or(0.0), fwhm_kms })
     }

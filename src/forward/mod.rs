@@ -7,6 +7,7 @@
 //! Layers that are in no zone are the LTE model of the paper's section 2.2, and take a fast path: `opacity` turns each
 //! into the share of the light that it absorbs in each channel, and the workspace adds them in brightness.
 
+mod backlight;
 mod excitation;
 mod instrument;
 mod jacobian;

@@ -68,6 +68,7 @@ pub(super) struct Extremes {
     pub floor_k: f32,
     pub least_beam_arcsec2: f32,
     pub most_backlight_k: f32,
+    pub middle_mhz: f32,
     pub brightest_k: f32,
 }
 
@@ -98,6 +99,7 @@ impl ForwardModel {
                 floor_k: FLOOR_SHARE * least(&band.noise_k),
                 least_beam_arcsec2: least(&beam_arcsec2),
                 most_backlight_k: most(&backlight_k),
+                middle_mhz: strip.freq_mhz(0.5 * (channels.start + channels.end) as f64) as f32,
                 brightest_k: most(&band.data_k),
             }
         };

@@ -54,17 +54,23 @@ impl Extremes {
     pub fn least_tau(&self, gas: &Component) -> f32 {
         let t_ex_k = gas.t_ex_k as f32;
         if gas.foreground {
-            return self.floor_k / t_ex_k.max(self.most_backlight_k + self.brightest_k);
+            return self.floor_k / t_ex_k.max(self.backlight_k(gas) + self.brightest_k);
         }
-        self.floor_k * self.dilution(gas) / t_ex_k.max(self.most_backlight_k)
+        self.floor_k * self.dilution(gas) / t_ex_k.max(self.backlight_k(gas))
     }
 
     /// The same for gas in a zone.
     #[inline(always)]
     pub fn least_zoned_tau(&self, gas: &Component) -> f32 {
         let filling = if gas.foreground { 1.0 } else { 1.0 / self.dilution(gas) };
-        let behind_k = (filling * HOT_CORE_K).min(self.most_backlight_k + self.brightest_k);
+        let behind_k = (filling * HOT_CORE_K).min(self.backlight_k(gas) + self.brightest_k);
         self.floor_k / behind_k.max(filling * gas.t_ex_k as f32)
+    }
+
+    #[inline(always)]
+    fn backlight_k(&self, gas: &Component) -> f32 {
+        let stated_k = gas.continuum.map_or(0.0, |continuum| continuum.brightness_k(self.middle_mhz.into()));
+        self.most_backlight_k + stated_k as f32
     }
 
     #[inline(always)]

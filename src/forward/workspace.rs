@@ -1,5 +1,6 @@
 //! Radiative transfer: layers to brightness, in the blocks of channels that their lines touch.
 
+use super::backlight::Backlight;
 use super::jacobian::{Jacobian, ParameterIndices, RATIO};
 use super::opacity::Opacity;
 use super::zones::Zones;
@@ -217,7 +218,8 @@ impl Workspace {
             self.touched[block / 64] |= 1 << (block % 64);
             let (so_far_k, photon_k) = (load(simd, &self.values_k, start), load(simd, &forward.photon_k, start));
             let radiation_k = radiation(photon_k, per_k);
-            let mut contrast_k = radiation_k - load(simd, &forward.backlight_k, start);
+            let backlight = Backlight::new(simd, forward, start, component.continuum.as_ref());
+            let mut contrast_k = radiation_k - backlight.total_k;
             let (mut filling, mut seen) = (one, one);
             if component.foreground {
                 contrast_k -= so_far_k;
@@ -249,6 +251,13 @@ impl Workspace {
                     by_column_k,
                 ];
                 self.jacobian.add(block, [size, t_ex, column, fwhm, offset, indices[RATIO]], slopes_k);
+                if component.continuum.is_some() {
+                    self.jacobian.add(
+                        block,
+                        Parameter::CONTINUUM.map(|at| indices[at]),
+                        backlight.slopes_k(-seen * absorbed),
+                    );
+                }
                 if let horn @ Some(_) = indices[Parameter::Horn] {
                     self.jacobian.add(block, [horn], [opaque_k * drawn.by_horn[index].get(simd)]);
                 }

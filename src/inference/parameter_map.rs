@@ -2,8 +2,11 @@
 
 use crate::forward::{ParameterIndices, RATIO};
 use crate::inference::Quadratic;
+use crate::source::spec::{Constraint, MoleculeSpec};
+use crate::source::ties::{Slot, Ties};
 use crate::source::{Component, Layer, Member, Molecule, Parameter};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// A number that a fit may change. Its fields are in the fit's own coordinates: logarithms, if `is_log`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +46,21 @@ impl Variable {
             log(Parameter::Fwhm, 0.4),
             Self::linear(component.offset_kms, bounds[Parameter::Offset], 0.4 * component.fwhm_kms),
         ]
+    }
+
+    /// For one of [`Parameter::extras`]. Its prior is as wide as its bounds, so it matters only where the data is silent.
+    pub fn of_extra(parameter: Parameter, value: f64, constraint: Constraint) -> Self {
+        let row = parameter.describe();
+        let bounds = match constraint {
+            Constraint::Fixed => return Self::fixed(value),
+            Constraint::Within(bounds) => bounds,
+            _ if (row.usual[0]..=row.usual[1]).contains(&value) => row.usual,
+            _ => row.plausible,
+        };
+        let stride = 0.1 * (row.usual[1] - row.usual[0]);
+        let free = if row.is_log { Self::log(value, bounds) } else { Self::linear(value, bounds, stride) };
+        let sigma = (free.bounds[1] - free.bounds[0]) / 12f64.sqrt();
+        if free.is_free() { free.expecting(value, sigma) } else { Self::fixed(value) }
     }
 
     /// With a prior about a value. For a logarithmic variable, `sigma` is in e-folds.
@@ -92,6 +110,51 @@ pub struct ParameterMap {
 }
 
 impl ParameterMap {
+    /// A map for each set of specs that are tied to one another, after the indices of those specs.
+    ///
+    /// `value` makes the variable for one of the five values of a spec's component, and `ratio` that for a member.
+    pub fn of_specs(
+        specs: &[MoleculeSpec],
+        value: impl Fn(&MoleculeSpec, usize, Parameter) -> Variable,
+        ratio: impl Fn(&MoleculeSpec, usize) -> Variable,
+    ) -> Vec<(Vec<usize>, Self)> {
+        let ties = Ties::new(specs);
+        let variable = |spec: &MoleculeSpec, slot: Slot| match slot {
+            Slot::Value(place, parameter) if Parameter::VALUES.contains(&parameter) => value(spec, place, parameter),
+            Slot::Value(_, parameter) => Variable::of_extra(parameter, spec.value(slot), spec.constraint(slot)),
+            Slot::Ratio(entry) => ratio(spec, spec.member(entry)),
+        };
+        let map_of = |set: Vec<usize>| {
+            let (mut map, mut made) = (Self::default(), BTreeMap::new());
+            for (part, &at) in set.iter().enumerate() {
+                let Self { variables, parts, extras } = &mut map;
+                let mut index = |slot: Slot| {
+                    let owner = ties.owner((at, slot)).unwrap_or((at, slot));
+                    *made.entry(owner).or_insert_with(|| {
+                        variables.push(variable(&specs[owner.0], owner.1));
+                        variables.len() - 1
+                    })
+                };
+                let (molecule, mut components) = (&specs[at].molecule, Vec::new());
+                for (component, gas) in molecule.components.iter().enumerate() {
+                    components.push((Parameter::VALUES.map(|value| index(Slot::Value(component, value))), *gas));
+                    for (parameter, _) in gas.numbers().skip(Parameter::VALUES.len()) {
+                        extras.push(Extra {
+                            part,
+                            component,
+                            parameter,
+                            variable: index(Slot::Value(component, parameter)),
+                        });
+                    }
+                }
+                let members = molecule.members.iter().map(|member| (member.entry, index(Slot::Ratio(member.entry))));
+                parts.push(Part { members: members.collect(), components });
+            }
+            (set, map)
+        };
+        ties.sets().into_iter().map(map_of).collect()
+    }
+
     /// Gives the variable's index.
     pub fn add_variable(&mut self, variable: Variable) -> usize {
         self.variables.push(variable);
@@ -200,7 +263,7 @@ impl ParameterMap {
         self.variables[index].value(x[index])
     }
 
-    fn extras_of(&self, part: usize, component: usize) -> impl Iterator<Item = &Extra> {
+    pub fn extras_of(&self, part: usize, component: usize) -> impl Iterator<Item = &Extra> {
         self.extras.iter().filter(move |extra| (extra.part, extra.component) == (part, component))
     }
 

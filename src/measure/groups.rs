@@ -3,10 +3,9 @@
 use crate::catalog::{Entry, chemistry};
 use crate::identify::findings::Findings;
 use crate::inference::least_squares::Fitted;
-use crate::inference::{ParameterMap, Part, Variable};
-use crate::source::spec::{self, Constraint, MoleculeSpec};
+use crate::inference::{ParameterMap, Variable};
+use crate::source::spec::{Constraint, MoleculeSpec};
 use crate::source::{Component, Layer, Member, Molecule};
-use std::collections::HashMap;
 
 /// A ratio that the lines do not fix, as under a thick parent, stays within about this many e-folds of its start.
 const RATIO_SIGMA: f64 = 0.7;
@@ -38,49 +37,23 @@ impl Group {
 }
 
 pub fn of(specs: &[MoleculeSpec], findings: &Findings) -> Vec<Group> {
-    let source = |at, place, parameter| spec::source(specs, (at, place), parameter).unwrap_or((at, place));
-    let mut labels: Vec<usize> = (0..specs.len()).collect();
-    for (at, spec) in specs.iter().enumerate() {
-        for (place, parameter) in
-            (0..spec.constraints.len()).flat_map(|place| (0..5).map(move |parameter| (place, parameter)))
-        {
-            let (from, to) = (labels[at], labels[source(at, place, parameter).0]);
-            if from != to {
-                labels.iter_mut().filter(|label| **label == from).for_each(|label| *label = to);
-            }
+    let value = |spec: &MoleculeSpec, place, parameter| variable(spec, place, parameter as usize, findings);
+    let ratio = |spec: &MoleculeSpec, nth: usize| {
+        let member = spec.molecule.members[nth];
+        let free = |bounds| Variable::log(member.ratio, bounds).expecting(member.ratio, RATIO_SIGMA);
+        match spec.ratio_constraints[nth] {
+            Constraint::Within(bounds) if nth > 0 => free(bounds),
+            Constraint::Free if nth > 0 => free(ratio_bounds(&spec.molecule, member, &findings.entries)),
+            _ => Variable::fixed(member.ratio),
         }
-    }
-    let group = |label: usize| {
-        let members: Vec<usize> = (0..specs.len()).filter(|&at| labels[at] == label).collect();
-        let (mut parameters, mut made) = (ParameterMap::default(), HashMap::new());
-        for &at in &members {
-            let mut part = Part::default();
-            for (place, component) in specs[at].molecule.components.iter().enumerate() {
-                let indices = std::array::from_fn(|parameter| {
-                    let (at, place) = source(at, place, parameter);
-                    let add = || parameters.add_variable(variable(&specs[at], place, parameter, findings));
-                    *made.entry((at, place, parameter)).or_insert_with(add)
-                });
-                part.components.push((indices, *component));
-            }
-            for (nth, (member, constraint)) in
-                specs[at].molecule.members.iter().zip(&specs[at].ratio_constraints).enumerate()
-            {
-                let free = |bounds| Variable::log(member.ratio, bounds).expecting(member.ratio, RATIO_SIGMA);
-                let ratio = match *constraint {
-                    Constraint::Within(bounds) if nth > 0 => free(bounds),
-                    Constraint::Free if nth > 0 => free(ratio_bounds(&specs[at].molecule, *member, &findings.entries)),
-                    _ => Variable::fixed(member.ratio),
-                };
-                part.members.push((member.entry, parameters.add_variable(ratio)));
-            }
-            parameters.parts.push(part);
-        }
-        let mut group = Group { specs: members, parameters, layers: Vec::new(), fitted: None };
-        group.move_to(&group.parameters.start());
-        group
     };
-    (0..specs.len()).filter(|&at| labels[at] == at).map(group).collect()
+    let group = |(specs, parameters): (_, ParameterMap)| Group {
+        specs,
+        layers: parameters.layers_at(&parameters.start()),
+        parameters,
+        fitted: None,
+    };
+    ParameterMap::of_specs(specs, value, ratio).into_iter().map(group).collect()
 }
 
 /// Keeps ratios near those of the search, whose bias is small. Least squares go further only to chase the main lines

@@ -99,7 +99,7 @@ fn typical(findings: &Findings) -> Component {
         values.sort_by(f64::total_cmp);
         values.get(values.len() / 2).copied().unwrap_or(usual[at].clamp(findings.bounds[at][0], findings.bounds[at][1]))
     });
-    Component::from_values(values, false)
+    Component::usual(values, &mains.iter().map(|estimate| estimate.component).collect::<Vec<_>>())
 }
 
 /// About the column at which an entry's best line is as bright as the noise. None if it has no line in the band.

@@ -7,7 +7,7 @@ use crate::catalog::chemistry;
 use crate::executor::Executor;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::settings::{Method, Settings};
-use crate::source::spec::{Constraint, MoleculeSpec};
+use crate::source::spec::{Constraint, FREE, MoleculeSpec};
 use crate::source::{Component, Layer, Member, Molecule};
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
@@ -81,8 +81,7 @@ pub fn refit(
         let [least, most] = findings.bounds[2];
         let column_cm2 =
             noise_column_cm2(&measurer.forward, &findings.entries[entry], &gas).unwrap_or(least).clamp(least, most);
-        (spec.molecule.components, spec.constraints) =
-            (vec![Component { column_cm2, ..gas }], vec![[Constraint::Free; 5]]);
+        (spec.molecule.components, spec.constraints) = (vec![Component { column_cm2, ..gas }], vec![FREE]);
     }
     let before: BTreeSet<usize> = assumed.modelled.into_iter().collect();
     let is_edited = |spec: &MoleculeSpec| !findings.molecules.iter().any(|earlier| is_same(earlier, &spec.molecule));
@@ -133,11 +132,13 @@ pub fn refit(
 
 /// Whether they differ by no more than the rounding in a model file.
 fn is_same(a: &Molecule, b: &Molecule) -> bool {
-    let numbers = |layer: Layer| {
-        layer.component.values().into_iter().skip(usize::from(layer.component.foreground)).chain([layer.entry as f64])
+    let is_near = |(a, b): (Layer, Layer)| {
+        let mut numbers = a.component.numbers().zip(b.component.numbers()).skip(usize::from(a.component.foreground));
+        a.entry == b.entry
+            && a.component.is_like(&b.component)
+            && numbers.all(|((_, a), (_, b))| (a - b).abs() <= 5e-5 * a.abs())
     };
-    let [a, b] = [a, b].map(|molecule| molecule.layers().flat_map(numbers).collect::<Vec<f64>>());
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= 5e-5 * a.abs())
+    a.layers().count() == b.layers().count() && a.layers().zip(b.layers()).all(is_near)
 }
 
 /// Moves the edited specs to their best robust fit.

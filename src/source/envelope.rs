@@ -16,7 +16,7 @@ pub struct Envelope {
     /// Along the line of sight, in the core. It falls as the root of the radius, and is negative for expansion.
     pub infall_kms: f64,
     /// The outer radius, over the core's.
-    pub reach: f64,
+    pub radius_ratio: f64,
 }
 
 /// Half of the core or of a shell.
@@ -34,7 +34,7 @@ pub struct Slab {
 impl Default for Envelope {
     /// Dust-heated gas in free fall, though at rest.
     fn default() -> Self {
-        Self { t_power: 0.4, density_power: 1.5, infall_kms: 0.0, reach: 10.0 }
+        Self { t_power: 0.4, density_power: 1.5, infall_kms: 0.0, radius_ratio: 10.0 }
     }
 }
 
@@ -43,22 +43,22 @@ impl Envelope {
     pub const SHELLS: usize = 4;
 
     pub fn slabs(self, core: &Component) -> impl Iterator<Item = Slab> {
-        let (ln_reach, shells) = (self.reach.ln(), Self::SHELLS as f64);
-        // How far out each is, as a share of ln `reach`. The core is the first.
+        let (ln_ratio, shells) = (self.radius_ratio.ln(), Self::SHELLS as f64);
+        // How far out each is, as a share of ln `radius_ratio`. The core is the first.
         let outward: [f64; Self::SHELLS + 1] = std::array::from_fn(|shell| (shell as f64 - 0.5).max(0.0) / shells);
         let rise = 1.0 - self.density_power;
         let mut columns =
-            outward.map(|out| if out > 0.0 { (rise * out * ln_reach).exp() * ln_reach / shells } else { 1.0 });
+            outward.map(|out| if out > 0.0 { (rise * out * ln_ratio).exp() * ln_ratio / shells } else { 1.0 });
         let total: f64 = columns.iter().sum();
         columns = columns.map(|column| column / total);
-        let by_power = move |out: f64| -out * ln_reach;
-        let by_reach = move |out: f64| if out > 0.0 { rise * out + 1.0 / ln_reach } else { 0.0 };
+        let by_power = move |out: f64| -out * ln_ratio;
+        let by_ratio = move |out: f64| if out > 0.0 { rise * out + 1.0 / ln_ratio } else { 0.0 };
         let mean = |slope: &dyn Fn(f64) -> f64| {
             outward.iter().zip(columns).map(|(&out, share)| share * slope(out)).sum::<f64>()
         };
-        let (mean_by_power, mean_by_reach) = (mean(&by_power), mean(&by_reach));
+        let (mean_by_power, mean_by_ratio) = (mean(&by_power), mean(&by_ratio));
         (0..=Self::SHELLS).flat_map(|shell| [(shell, -1.0), (shell, 1.0)]).map(move |(shell, side)| {
-            let (out, radius) = (outward[shell], (outward[shell] * ln_reach).exp());
+            let (out, radius) = (outward[shell], (outward[shell] * ln_ratio).exp());
             let (t_ex_k, falling) = (core.t_ex_k * radius.powf(-self.t_power), side / radius.sqrt());
             let is_heated = t_ex_k > CMB_K;
             let warm = f64::from(is_heated);
@@ -76,7 +76,7 @@ impl Envelope {
                 [
                     out,
                     -warm * self.t_power * out,
-                    by_reach(out) - mean_by_reach,
+                    by_ratio(out) - mean_by_ratio,
                     0.0,
                     -0.5 * out * self.infall_kms * falling,
                 ],

@@ -1,11 +1,16 @@
 //! What a source is made of.
 
+mod choice;
+mod continuum;
 pub mod envelope;
 mod parameter;
 pub mod profile;
 pub mod spec;
+pub mod ties;
 mod zone;
 
+pub use choice::Choice;
+pub use continuum::Continuum;
 pub use envelope::Envelope;
 pub use parameter::Parameter;
 pub use profile::Profile;
@@ -29,6 +34,8 @@ pub struct Component {
     pub zone: Option<Zone>,
     /// One with no zone is in zone 1.
     pub envelope: Option<Envelope>,
+    /// Without one, the light behind it is each window's own.
+    pub continuum: Option<Continuum>,
 }
 
 impl Component {
@@ -48,12 +55,22 @@ impl Component {
             profile: Profile::Gaussian,
             zone: None,
             envelope: None,
+            continuum: None,
         }
     }
 
     /// The same gas with other values.
     pub fn with_values(&self, [size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms]: [f64; 5]) -> Self {
         Self { size_arcsec, t_ex_k, column_cm2, fwhm_kms, offset_kms, ..*self }
+    }
+
+    /// Uniform gas of the kind that is commonest among some components, with their profile, zone and continuum.
+    pub fn usual(values: [f64; 5], among: &[Self]) -> Self {
+        let kind = |gas: &Self| (std::mem::discriminant(&gas.profile), gas.zone.map(|zone| zone.number));
+        let count = |gas: &&Self| among.iter().filter(|other| kind(other) == kind(gas)).count();
+        let plain = Self::from_values(values, false);
+        let commonest = among.iter().rev().max_by_key(count);
+        commonest.map_or(plain, |&Self { profile, zone, continuum, .. }| Self { profile, zone, continuum, ..plain })
     }
 
     /// Whether rays are traced through it, together with all others that are.

@@ -2,8 +2,10 @@
 
 use crate::catalog::Entry;
 use crate::settings::Shared;
-use crate::source::Molecule;
+use crate::source::ties::{self, Slot};
+use crate::source::{Molecule, Parameter};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub enum Constraint {
@@ -19,19 +21,25 @@ pub enum Constraint {
     },
 }
 
+/// The constraints of a component that has none.
+pub const FREE: [Constraint; Parameter::COUNT] = [Constraint::Free; Parameter::COUNT];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct MoleculeSpec {
     pub molecule: Molecule,
-    /// For each component, in the order of its values.
-    pub constraints: Vec<[Constraint; 5]>,
+    /// For each component, by [`Parameter`].
+    pub constraints: Vec<[Constraint; Parameter::COUNT]>,
     /// For each member. The first one's ratio is never fitted.
     pub ratio_constraints: Vec<Constraint>,
+    /// The numbers that it has in common with others. Each of them has the same constraint.
+    pub sharing: BTreeMap<Slot, ties::Shared>,
 }
 
 impl From<Molecule> for MoleculeSpec {
     fn from(molecule: Molecule) -> Self {
-        let constraints = vec![[Constraint::Free; 5]; molecule.components.len()];
-        Self { constraints, ratio_constraints: vec![Constraint::Free; molecule.members.len()], molecule }
+        let constraints = vec![FREE; molecule.components.len()];
+        let ratio_constraints = vec![Constraint::Free; molecule.members.len()];
+        Self { constraints, ratio_constraints, molecule, sharing: BTreeMap::new() }
     }
 }
 
@@ -56,7 +64,7 @@ impl MoleculeSpec {
     pub fn shift(&mut self, kms: f64) {
         for (component, constraints) in self.molecule.components.iter_mut().zip(&mut self.constraints) {
             component.offset_kms += kms;
-            if let Constraint::Within(range) = &mut constraints[4] {
+            if let Constraint::Within(range) = &mut constraints[Parameter::Offset] {
                 *range = range.map(|end| end + kms);
             }
         }
@@ -65,6 +73,9 @@ impl MoleculeSpec {
     /// Makes the first member's ratio 1.
     pub fn normalise(&mut self) {
         let scale = self.molecule.members.first().map_or(1.0, |first| first.ratio);
+        if scale != 1.0 {
+            self.sharing.retain(|slot, _| !matches!(slot, Slot::Ratio(_) | Slot::Value(_, Parameter::Column)));
+        }
         let rescale = |constraint: &mut Constraint, factor: f64| {
             if let Constraint::Within(range) = constraint {
                 *range = range.map(|end| end * factor);
@@ -76,7 +87,7 @@ impl MoleculeSpec {
         }
         for (component, constraints) in self.molecule.components.iter_mut().zip(&mut self.constraints) {
             component.column_cm2 *= scale;
-            rescale(&mut constraints[2], scale);
+            rescale(&mut constraints[Parameter::Column], scale);
         }
     }
 }
@@ -91,18 +102,6 @@ pub fn find(specs: &[MoleculeSpec], entry: usize, foreground: bool, nth: usize) 
     places.nth(nth)
 }
 
-/// The component that a parameter takes its value from: its own, unless it is tied. None if ties run in a circle.
-pub fn source(specs: &[MoleculeSpec], mut at: (usize, usize), parameter: usize) -> Option<(usize, usize)> {
-    let foreground = specs[at.0].molecule.components[at.1].foreground;
-    let mut seen = Vec::new();
-    while let Constraint::Tied { entry, component } = specs[at.0].constraints[at.1][parameter] {
-        let Some(next) = find(specs, entry, foreground, component) else { break };
-        seen.push(at);
-        at = Some(next).filter(|next| !seen.contains(next))?;
-    }
-    Some(at)
-}
-
 /// Ties what the states of one formula share in the paper's method, where each state is a molecule of its own.
 pub fn tie_states(specs: &mut [MoleculeSpec], entries: &[Entry], shared: Shared) {
     let leads: Vec<usize> = specs.iter().map(|spec| spec.molecule.members[0].entry).collect();
@@ -110,9 +109,9 @@ pub fn tie_states(specs: &mut [MoleculeSpec], entries: &[Entry], shared: Shared)
         let first = leads.iter().find(|&&other| entries[other].formula() == entries[own].formula());
         let Some(&entry) = first.filter(|first| **first != own && entries[own].is_molecule()) else { continue };
         for (component, constraints) in spec.constraints.iter_mut().enumerate() {
-            *constraints = shared
-                .each()
-                .map(|is_shared| if is_shared { Constraint::Tied { entry, component } } else { Constraint::Free });
+            for (constraint, is_shared) in constraints.iter_mut().zip(shared.each()) {
+                *constraint = if is_shared { Constraint::Tied { entry, component } } else { Constraint::Free };
+            }
         }
     }
 }

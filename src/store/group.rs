@@ -73,9 +73,13 @@ impl Saved {
         self.column(name)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.group.link_exists(name)
+    }
+
     /// A column that files of earlier releases lack.
     pub fn numbers_or(&self, name: &str, absent: f64) -> Result<Vec<f64>> {
-        if self.group.link_exists(name) { self.numbers(name) } else { Ok(vec![absent; self.rows]) }
+        if self.has(name) { self.numbers(name) } else { Ok(vec![absent; self.rows]) }
     }
 
     pub fn optional(&self, name: &str) -> Result<Vec<Option<f64>>> {

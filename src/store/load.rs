@@ -161,7 +161,10 @@ fn components(table: &Saved, prefix: &str) -> Result<Vec<Option<Component>>> {
         let values = std::array::from_fn(|at| columns[at][row]);
         (!layer.is_empty()).then(|| Component::from_values(values, layer == layer_name(true)))
     };
-    Ok(table.text(&format!("{prefix}layer"))?.into_iter().enumerate().map(component).collect())
+    let mut components: Vec<_> =
+        table.text(&format!("{prefix}layer"))?.into_iter().enumerate().map(component).collect();
+    super::details::read(table, prefix, &mut components)?;
+    Ok(components)
 }
 
 fn molecules(file: &Group, entries: usize) -> Result<Vec<Molecule>> {

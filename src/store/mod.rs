@@ -1,6 +1,7 @@
 //! HDF5 and CSV.
 
 mod columns;
+mod details;
 mod group;
 pub(crate) mod line_table;
 mod load;

@@ -181,7 +181,7 @@ fn components(results: &Results) -> Table<'_> {
     for (at, (stem, unit)) in PARAMETERS.iter().enumerate() {
         table = table.numbers(&format!("{stem}_{unit}"), components().map(|(_, component)| component.values()[at]));
     }
-    table
+    super::details::add(table, "", components().map(|(_, component)| Some(*component)))
 }
 
 fn blends(results: &Results) -> Table<'_> {

@@ -1,6 +1,7 @@
 //! The columns of lines.csv and species.csv.
 
 use super::columns::Table;
+use super::details;
 use crate::identify::findings::{Carrier, Estimate, Findings, Flag, Status, Verdict};
 
 /// Each parameter's name and unit suffix, in the order of [`crate::forward::Component::values`].
@@ -119,10 +120,11 @@ pub(super) fn species(findings: &Findings) -> Table<'_> {
     for (at, (stem, unit)) in PARAMETERS.iter().enumerate() {
         table = table.numbers(&format!("limit_{stem}_{unit}"), limits().map(|limit| Some(limit?.values()[at])));
     }
-    table
+    table = table
         .text("limit_layer", limits().map(|limit| limit.map_or("", |limit| layer_name(limit.foreground))))
         .links("entry", verdicts().map(|verdict| verdict.entry))
-        .links("parent_entry", kin().map(|kin| Some(kin?.parent)))
+        .links("parent_entry", kin().map(|kin| Some(kin?.parent)));
+    details::add(details::add(table, "", estimates().map(|e| Some(e?.component))), "limit_", limits())
 }
 
 /// The ends of an interval, as column names spell them.

@@ -6,6 +6,7 @@ mod catalog;
 mod cluster;
 mod fetch;
 mod maps;
+mod models;
 mod mutations;
 mod numbers;
 mod outputs;

@@ -185,7 +185,7 @@ fn a_mistake_in_a_model_is_reported_with_its_line() {
         ("a.toml", good.replace("t_ex_k", "tex"), ["line 5", "t_ex_k"]),
         ("a.toml", good.replace("0.02", "-1"), ["line 7", "ratio"]),
         ("a.toml", good.replace("0.02", "0,02"), ["line 7", "0,02"]),
-        ("a.toml", format!("format_version = 2\n{good}"), ["version 2", "reads 1"]),
+        ("a.toml", format!("format_version = 3\n{good}"), ["version 3", "reads 1 to 2"]),
         ("a.molfit", molfit.replace(" 1\n", " 2\n"), ["line 1", "2 components"]),
         ("a.molfit", molfit.replace("120", "12O"), ["line 3", "12O"]),
         ("a.molfit", molfit.replace(" 5 ", " "), ["line 3", "five numbers"]),

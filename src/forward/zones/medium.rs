@@ -5,7 +5,7 @@ use crate::cores;
 use crate::forward::excitation::Excited;
 use crate::forward::{Behind, ForwardModel, Layer, Patch, SparseSpectrum, Workspace};
 use crate::simd::LEVEL;
-use crate::source::Dust;
+use crate::source::{Continuum, Dust};
 use fearless_simd::dispatch;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ pub struct Medium {
     pub(super) layers: Vec<Layer>,
     /// By zone, ascending.
     pub(super) dust: Vec<(u16, Dust)>,
+    pub(super) continuum: Option<Continuum>,
     pub(super) field: Field,
     /// In each channel, less the continuum, and before any cloud without a zone.
     #[serde(with = "crate::floats")]
@@ -32,9 +33,10 @@ impl Medium {
         let (mut dust, mut brightness_k) = (self.dust.clone(), self.brightness_k.clone());
         lay_dust(&mut dust, new);
         brightness_k.resize(forward.band.channels(), 0.0);
-        let mut medium = Self { field: drawn(forward, &layers), layers, dust, brightness_k };
+        let continuum = continuum_carrier(new).map_or(self.continuum, |at| new[at].component.continuum);
+        let mut medium = Self { field: drawn(forward, &layers), layers, dust, continuum, brightness_k };
 
-        let is_whole = medium.dust != self.dust || self.layers.is_empty();
+        let is_whole = medium.dust != self.dust || continuum != self.continuum || self.layers.is_empty();
         let mut blocks = if is_whole {
             [&self.field.blocks[..], &medium.field.blocks].concat()
         } else {
@@ -65,6 +67,11 @@ fn drawn(forward: &ForwardModel, layers: &[Layer]) -> Field {
     let (mut field, mut excited) = (Field::default(), Excited::default());
     dispatch!(*LEVEL, simd => field.draw::<_, false>(simd, forward, &forward.whole(), layers, &mut excited));
     field
+}
+
+/// The last zoned layer that states a continuum, which is then behind all zones.
+pub(super) fn continuum_carrier(layers: &[Layer]) -> Option<usize> {
+    layers.iter().rposition(|layer| layer.component.is_zoned() && layer.component.continuum.is_some())
 }
 
 /// Gives each zone the dust of the last layer that carries some for it.

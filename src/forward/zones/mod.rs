@@ -11,12 +11,13 @@ mod tests;
 
 pub use medium::Medium;
 
+use super::backlight::Backlight;
 use super::excitation::Excited;
 use super::jacobian::{ParameterIndices, RATIO};
 use super::{Behind, ForwardModel, Layer, Workspace, instrument, radiation};
 use crate::physics::{CMB_K, K_PER_MHZ, redshift};
 use crate::simd::{LEVEL, exp2, ln, load, store};
-use crate::source::{Dust, Parameter};
+use crate::source::{Continuum, Dust, Parameter};
 use crate::survey::band::BLOCK;
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use field::{Field, Span};
@@ -48,6 +49,9 @@ struct Scene<'a> {
     medium: Option<&'a Medium>,
     /// The largest first.
     screens: Vec<Screen<'a>>,
+    continuum: Option<Continuum>,
+    /// The variables that set it.
+    continuum_indices: [Option<u16>; 2],
 }
 
 impl Workspace {
@@ -71,10 +75,16 @@ impl Workspace {
         // A decoy's lines are not where they seem, and layers that are in the medium must not hide themselves.
         let medium =
             behind.medium.filter(|medium| behind.shift == 0 && !zoned().all(|own| medium.layers.contains(own)));
-        let scene = Scene { forward, behind, own: field, indices, medium, screens: screens(&dust, layers, indices) };
+        let held_continuum = behind.medium.and_then(|medium| medium.continuum);
+        let carrier = medium::continuum_carrier(layers);
+        let continuum = carrier.map_or(held_continuum, |at| layers[at].component.continuum);
+        let continuum_indices = Parameter::CONTINUUM.map(|parameter| indices.get(carrier?)?[parameter]);
+        let screens = screens(&dust, layers, indices);
+        let is_varied = screens.iter().any(|at| at.indices.is_some()) || continuum_indices != [None; 2];
+        let scene = Scene { forward, behind, own: field, indices, medium, screens, continuum, continuum_indices };
 
         let mut blocks = std::borrow::Cow::Borrowed(&field.blocks[..]);
-        if let Some(medium) = medium.filter(|_| dust != held || scene.screens.iter().any(|at| at.indices.is_some())) {
+        if let Some(medium) = medium.filter(|_| dust != held || continuum != held_continuum || is_varied) {
             let within = forward.blocks_of(&self.stretch);
             let is_further = |block: &usize| within.contains(block) && field.spans(*block).next().is_none();
             blocks.to_mut().extend(medium.field.blocks.iter().filter(|&&block| is_further(&(block as usize))));
@@ -86,7 +96,10 @@ impl Workspace {
     /// Replaces the spectrum with how far some blocks of the medium behind are from the brightness that it holds.
     fn retrace(&mut self, forward: &ForwardModel, behind: Behind, blocks: &[u32]) {
         let screens = screens(behind.medium.map_or(&[], |medium| &medium.dust), &[], &[]);
-        let scene = Scene { forward, behind, own: &Field::default(), indices: &[], medium: behind.medium, screens };
+        let (own, medium) = (&Field::default(), behind.medium);
+        let continuum = medium.and_then(|medium| medium.continuum);
+        let scene =
+            Scene { forward, behind, own, indices: &[], medium, screens, continuum, continuum_indices: [None; 2] };
         self.trace::<false>(*LEVEL, &scene, blocks);
         self.list_blocks();
     }
@@ -118,7 +131,8 @@ impl Workspace {
         scene.add_dust::<S, SLOPES>(simd, start, rays);
         let dust_slots = rays.slopes_k.len();
 
-        let (mut behind_k, mut change_k, mut darkening) = (load(simd, &forward.backlight_k, start), zero, None);
+        let backlight = Backlight::new(simd, forward, start, scene.continuum.as_ref());
+        let (mut behind_k, mut change_k, mut darkening) = (backlight.total_k, zero, None);
         if !rays.bodies.is_empty() {
             rays.arrange(simd, forward, start);
             let dusty = rays.trace::<false>(1, behind_k, seen);
@@ -134,6 +148,13 @@ impl Workspace {
             rays.arrange(simd, forward, start);
             let light = rays.trace::<SLOPES>(samples, behind_k, seen);
             change_k += light.emitted_k - light.absorbed * behind_k;
+            if SLOPES && scene.continuum.is_some() {
+                let by_backlight = match darkening {
+                    Some((passed, is_lit)) => is_lit.select((one - light.absorbed) / passed - 1.0, zero),
+                    None => -light.absorbed,
+                };
+                self.jacobian.add(block, scene.continuum_indices, backlight.slopes_k(seen * by_backlight));
+            }
             if let Some((passed, is_lit)) = darkening.filter(|_| SLOPES && dust_slots > 0) {
                 // The dust also changes the continuum that is taken off, and the light that must lie behind it.
                 let weight = is_lit.select((one - light.absorbed) / passed, one);

@@ -4,7 +4,7 @@ use crate::forward::{Behind, ForwardModel, ParameterIndices, Workspace};
 use crate::inference::FixedModel;
 use crate::physics::{C_KMS, CMB_K, radiation_k, radio_kms, redshift};
 use crate::source::profile::tests::profile;
-use crate::source::{Component, Dust, Envelope, Layer, Parameter, Placement, Profile, Zone};
+use crate::source::{Component, Continuum, Dust, Envelope, Layer, Parameter, Placement, Profile, Zone};
 use proptest::prelude::*;
 
 /// Gas or dust, for the plain ray tracer.
@@ -17,12 +17,12 @@ struct Disc<'a> {
     opacity: Box<dyn Fn(f64) -> f64 + 'a>,
 }
 
-/// As docs/model.md describes them, from the back to the front.
+/// As docs/models.md describes them, from the back to the front.
 fn discs<'a>(entries: &'a [Entry], layers: &[Layer], stretch: f64) -> Vec<Disc<'a>> {
     let mut discs: Vec<Disc> = Vec::new();
     for &Layer { entry, component } in layers {
         let mut slabs = vec![(0, component)];
-        if let Some(Envelope { t_power, density_power, infall_kms, reach }) = component.envelope {
+        if let Some(Envelope { t_power, density_power, infall_kms, radius_ratio: reach }) = component.envelope {
             let radii = [1.0, reach.powf(0.125), reach.powf(0.375), reach.powf(0.625), reach.powf(0.875)];
             let mut columns = radii.map(|radius| radius.powf(-density_power) * radius * reach.ln() / 4.0);
             columns[0] = 1.0;
@@ -88,7 +88,9 @@ fn ray_traced(forward: &ForwardModel, entries: &[Entry], layers: &[Layer]) -> Ve
         let mhz = segment.freq_mhz(channel as f64);
         let [unlit_k, lit_k] = [0.0, 1.0].map(|behind_k| brightness_k(mhz, behind_k, false));
         let cmb_k = radiation_k(mhz, CMB_K);
-        let behind_k = ((segment.continuum_k + cmb_k - unlit_k) / (lit_k - unlit_k)).max(cmb_k);
+        let stated = layers.iter().rev().find_map(|layer| layer.component.continuum);
+        let continuum_k = stated.map_or(segment.continuum_k, |stated| stated.brightness_k(mhz));
+        let behind_k = ((continuum_k + cmb_k - unlit_k) / (lit_k - unlit_k)).max(cmb_k);
         let at = |sample: usize| segment.freq_mhz(channel as f64 + (sample as f64 + 0.5) / samples - 0.5);
         let lines_k = |sample| brightness_k(at(sample), behind_k, true) - brightness_k(at(sample), behind_k, false);
         (0..samples as usize).map(lines_k).sum::<f64>() / samples
@@ -121,7 +123,7 @@ prop_compose! {
 
 prop_compose! {
     fn envelope()(t_power in 0.0..0.8, density_power in 0.5..2.5, infall_kms in -3.0..3.0, reach in 2.0..30.0) -> Envelope {
-        Envelope { t_power, density_power, infall_kms, reach }
+        Envelope { t_power, density_power, infall_kms, radius_ratio: reach }
     }
 }
 
@@ -132,9 +134,11 @@ prop_compose! {
         profile in prop_oneof![3 => Just(Profile::Gaussian), 1 => profile()],
         dust in prop::option::weighted(0.3, dust()),
         envelope in prop::option::weighted(0.25, envelope()),
+        continuum in prop::option::weighted(0.2, (1.0..30.0, -1.0..2.0)),
     ) -> Layer {
         let (gas, zone) = (Component::from_values(values.into(), foreground), Some(Zone { number, dust }));
-        Layer { entry, component: Component { profile, zone, envelope, ..gas } }
+        let continuum = continuum.map(|(level_k, index)| Continuum { level_k, index, at_mhz: 150e3 });
+        Layer { entry, component: Component { profile, zone, envelope, continuum, ..gas } }
     }
 }
 
@@ -156,7 +160,9 @@ proptest! {
         let mut band = forward.band.clone();
         band.segments[0].continuum_k = 0.0;
         let (mhz, stretch) = (band.segments[0].first_mhz, 1.0 + redshift(forward.v_lsr_kms));
-        layers.iter_mut().for_each(|layer| layer.component.size_arcsec *= 100.0);
+        for Layer { component, .. } in &mut layers {
+            (component.size_arcsec, component.continuum) = (100.0 * component.size_arcsec, None);
+        }
         let t_k = |layer: &Layer| layer.component.t_ex_k.max(layer.component.dust().map_or(0.0, |dust| dust.t_k));
         let most_k = radiation_k(mhz * stretch, layers.iter().map(t_k).fold(0.0, f64::max)) / stretch - radiation_k(mhz, CMB_K);
         prop_assert!(forward.with_band(band).spectrum(layers).iter().all(|&k| f64::from(k) <= 1.0001 * most_k));
@@ -165,7 +171,7 @@ proptest! {
     #[test]
     fn layers_on_a_fixed_model_give_the_spectrum_of_all((forward, _) in scene(), held in layers(), gone in layer(), own in layers()) {
         let mut fixed = FixedModel::new(forward.band.data_k.clone(), forward.band.noise_k.clone());
-        let gone = Layer { component: Component { zone: Some(Zone::new(2)), ..gone.component }, ..gone };
+        let gone = Layer { component: Component { zone: Some(Zone::new(2)), continuum: None, ..gone.component }, ..gone };
         fixed.exchange(&forward, &[], &[&held[..], &[gone]].concat());
         let fixed = fixed.without(&forward, &[gone]);
         let sum_k: Vec<f32> = Workspace::with(&forward, |workspace| {
@@ -178,8 +184,7 @@ proptest! {
 
     #[test]
     fn every_slope_agrees_with_differences((forward, entries) in scene(), held in prop::collection::vec(layer(), 0..3), own in layer(), pick: prop::sample::Index) {
-        let all = Parameter::VALUES.into_iter().chain(Parameter::extras());
-        let parameter = *pick.get(&all.filter(|&parameter| own.component.get(parameter).is_some()).collect::<Vec<_>>());
+        let (parameter, _) = *pick.get(&own.component.numbers().collect::<Vec<_>>());
         let mut fixed = FixedModel::new(forward.band.data_k.clone(), forward.band.noise_k.clone());
         fixed.exchange(&forward, &[], &held);
         let [below_k, here_k, above_k] = [-2e-4f64, 0.0, 2e-4].map(|step| {

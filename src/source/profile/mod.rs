@@ -118,6 +118,14 @@ impl Profile {
         Tabulated::new(ends, heights).map(Self::Tabulated)
     }
 
+    /// The one number of its shape that a fit can vary, if it has one.
+    pub fn horn_mut(&mut self) -> Option<&mut f64> {
+        match self {
+            Self::Shell(shell) => Some(&mut shell.horn),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub fn is_gaussian(&self) -> bool {
         matches!(self, Self::Gaussian)

@@ -88,7 +88,7 @@ impl Shape for Tabulated {
         let square = p2 - p1 - linear - cubic;
         let height = cubic.mul_add(t, square).mul_add(t, linear).mul_add(t, p1);
         let slope = (cubic * 3.0).mul_add(t, square * 2.0).mul_add(t, linear);
-        [height.max(0.0) * (1.0 / FULL), height.simd_gt(0.0).select(slope * (per_u / FULL), t - t)]
+        [height.max(0.0) * (1.0 / FULL), height.simd_gt(0.0).select(slope * (per_u / FULL), t * 0.0)]
     }
 
     #[inline(always)]

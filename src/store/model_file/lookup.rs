@@ -32,12 +32,23 @@ impl<'a> Lookup<'a> {
 
 /// Adds from the catalogue the species that `entries` lacks. Each comes with where it was typed.
 pub fn gather(
-    mut typed: Vec<(&str, String)>,
+    typed: Vec<(&str, String)>,
     entries: &mut Vec<Entry>,
     rest_ranges_mhz: &[[f64; 2]],
     open: impl FnOnce() -> Result<Catalog>,
 ) -> Result<()> {
-    let lookup = Lookup::new(entries);
+    gather_known(typed, false, entries, rest_ranges_mhz, open)
+}
+
+/// With `skips_unknown`, species that the catalogue lacks are named and left out, unless that leaves none.
+pub(super) fn gather_known(
+    mut typed: Vec<(&str, String)>,
+    skips_unknown: bool,
+    entries: &mut Vec<Entry>,
+    rest_ranges_mhz: &[[f64; 2]],
+    open: impl FnOnce() -> Result<Catalog>,
+) -> Result<()> {
+    let (lookup, count) = (Lookup::new(entries), typed.len());
     typed.retain(|(name, _)| lookup.find(name).is_empty());
     let series = recombination::series(rest_ranges_mhz).into_iter().map(|(entry, _)| entry);
     entries.extend(series.filter(|entry| typed.iter().any(|(name, _)| *name == entry.name)));
@@ -47,8 +58,16 @@ pub fn gather(
         Ok(catalog) => catalog,
         Err(error) => bail!("{place}: {name} must be looked up in the catalogue: {error:#}"),
     };
-    for (name, place) in &typed {
+    let (typed, unknown): (Vec<_>, Vec<_>) = typed.iter().partition(|(name, _)| catalog.names().entries(name).is_ok());
+    if let Some((name, place)) = unknown.first().filter(|_| !skips_unknown || unknown.len() == count) {
         catalog.names().entries(name).with_context(|| place.clone())?;
+    }
+    if !unknown.is_empty() {
+        let names: Vec<&str> = unknown.iter().map(|(name, _)| *name).collect();
+        log::warn!("Left out, as the catalogue has no such entry: {}", names.join(" "));
+    }
+    if typed.is_empty() {
+        return Ok(());
     }
     let species = Selection::Listed(typed.iter().map(|(name, _)| name.to_string()).collect());
     entries.extend(catalog.entries(&species, rest_ranges_mhz)?);

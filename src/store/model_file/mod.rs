@@ -3,25 +3,27 @@
 mod lookup;
 mod molfit;
 mod toml;
+mod typed;
+mod write;
+mod xclass;
 
 pub use self::lookup::{Lookup, gather};
 pub use self::molfit::molfit;
-pub use self::toml::model_toml;
+pub use self::write::model_toml;
 
 use crate::catalog::{Catalog, Entry};
-use crate::source::spec::{self, Constraint, MoleculeSpec};
-use crate::source::{Component, Member, Molecule};
+use crate::source::Component;
+use crate::source::spec::MoleculeSpec;
 use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use typed::Block;
 
 pub const MODEL_FILE: &str = "model.toml";
-const FORMAT_VERSION: u32 = 1;
-const KEYS: [&str; 5] = ["size_arcsec", "t_ex_k", "column_cm2", "fwhm_kms", "offset_kms"];
+/// Version 2 adds profiles, zones, envelopes, the continuum and named parameters to version 1.
+const FORMAT_VERSION: u32 = 2;
 const MOST_MB: u64 = 4;
 const MOST_COMPONENTS: usize = 5000;
-/// The range of each of [`KEYS`] outside which a value is a slip, such as a logarithm for a column.
-const PLAUSIBLE: [[f64; 2]; 5] = [[1e-4, 1e6], [1.0, 1e5], [1e4, 1e30], [1e-3, 1e3], [-1e4, 1e4]];
-const PLAUSIBLE_RATIO: [f64; 2] = [1e-12, 1e12];
 
 /// The model file that a path means: itself, or the one of a run.
 pub fn locate(path: &Path) -> PathBuf {
@@ -36,52 +38,9 @@ pub struct ModelFile {
     pub v_lsr_kms: Option<f64>,
     pub catalog: Vec<PathBuf>,
     blocks: Vec<Block>,
-}
-
-/// One molecule.
-#[derive(Debug)]
-struct Block {
-    accepted: bool,
-    /// The first one's ratio is 1.
-    members: Vec<(String, Number)>,
-    /// Each with whether it is in the foreground.
-    components: Vec<([Number; 5], bool)>,
-}
-
-#[derive(Clone, Debug)]
-struct Number {
-    line: usize,
-    value: f64,
-    constraint: Constraint,
-    /// The species and the component, from 0, that it is tied to.
-    tie: Option<(String, usize)>,
-}
-
-impl Number {
-    fn checked(line: usize, key: &str, value: f64, constraint: Constraint) -> Result<Self> {
-        let [low, high] = KEYS.iter().position(|name| *name == key).map_or(PLAUSIBLE_RATIO, |at| PLAUSIBLE[at]);
-        let ends = if let Constraint::Within(ends) = constraint { ends } else { [value; 2] };
-        ensure!(
-            (low..=high).contains(&value),
-            "line {line}: {key} is {}, but must be from {} to {}, in linear units",
-            short(value),
-            short(low),
-            short(high)
-        );
-        ensure!(
-            ends[0] <= value && value <= ends[1],
-            "line {line}: {key} is {}, which is not from {} to {}",
-            short(value),
-            short(ends[0]),
-            short(ends[1])
-        );
-        let constraint = if let Constraint::Within(_) = constraint {
-            Constraint::Within([ends[0].max(low), ends[1].min(high)])
-        } else {
-            constraint
-        };
-        Ok(Self { line, value, constraint, tie: None })
-    }
+    /// Such a file was written for another catalogue, so the entries that this one lacks are left out.
+    is_molfit: bool,
+    limits: xclass::Limits,
 }
 
 /// The molecules of a file that have lines in the band.
@@ -103,13 +62,26 @@ impl ModelFile {
         let is_toml =
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) || text.contains("[[molecule]]");
         let file = if is_toml { self::toml::parse(text)? } else { self::molfit::parse(text)? };
-        let count: usize = file.blocks.iter().map(|block| block.components.len().max(1) * block.members.len()).sum();
+        file.check_size()?;
+        let catalog = file.catalog.iter().map(|file| path.parent().unwrap_or(path).join(file)).collect();
+        Ok(Self { path: path.into(), catalog, ..file })
+    }
+
+    /// Adds the isotopologues in one of XCLASS's iso ratio files, if one is given.
+    pub fn with_iso_ratios(mut self, path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(self) };
+        let added = super::read_text(path, MOST_MB).and_then(|text| xclass::add_iso_ratios(&mut self.blocks, &text));
+        added.and_then(|()| self.check_size()).with_context(|| format!("cannot read the ratios {}", path.display()))?;
+        Ok(self)
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let count: usize = self.blocks.iter().map(|block| block.rows.len().max(1) * block.members.len()).sum();
         ensure!(
             count <= MOST_COMPONENTS,
             "its entries have {count} components in all, and the limit is {MOST_COMPONENTS}"
         );
-        let catalog = file.catalog.iter().map(|file| path.parent().unwrap_or(path).join(file)).collect();
-        Ok(Self { path: path.into(), catalog, ..file })
+        Ok(())
     }
 
     /// Leaves out the recombination lines, which a search adds by itself.
@@ -131,9 +103,11 @@ impl ModelFile {
         let members = self.blocks.iter().flat_map(|block| &block.members);
         let typed = members.map(|(name, ratio)| (name.as_str(), format!("line {}", ratio.line)));
         let resolve = || -> Result<Model> {
-            gather(typed.collect(), entries, rest_ranges_mhz, open)?;
+            lookup::gather_known(typed.collect(), self.is_molfit, entries, rest_ranges_mhz, open)?;
             let lookup = Lookup::new(entries);
             let mut model = Model { accepted: self.specs(true, &lookup)?, candidates: self.specs(false, &lookup)? };
+            self.limit_lines(&mut model.accepted, entries);
+            self.warn_of_lost_dust(&model.accepted);
             let shift_kms = self.v_lsr_kms.map_or(0.0, |own_kms| crate::physics::offset_kms(v_lsr_kms, own_kms));
             model.accepted.iter_mut().chain(&mut model.candidates).for_each(|spec| spec.shift(shift_kms));
             Ok(model)
@@ -142,92 +116,35 @@ impl ModelFile {
     }
 
     fn specs(&self, accepted: bool, lookup: &Lookup) -> Result<Vec<MoleculeSpec>> {
-        let mut blocks = Vec::new();
-        let mut specs = Vec::new();
         // A candidate may be tied to an accepted molecule, but not the other way round.
-        let (ins, outs): (Vec<&Block>, Vec<&Block>) = self.blocks.iter().partition(|block| block.accepted);
-        for block in ins.into_iter().chain(outs.into_iter().filter(|_| !accepted)) {
-            let spec = block.spec(lookup)?;
-            if !spec.molecule.members.is_empty() {
-                blocks.push(block);
-                specs.push(spec);
-            }
+        let (mut blocks, candidates): (Vec<&Block>, Vec<&Block>) = self.blocks.iter().partition(|block| block.accepted);
+        blocks.extend(candidates.into_iter().filter(|_| !accepted));
+        let specs = typed::specs(&blocks, lookup)?.into_iter();
+        Ok(specs.filter(|(block, _)| block.accepted == accepted).map(|(_, spec)| spec).collect())
+    }
+
+    fn limit_lines(&self, specs: &mut Vec<MoleculeSpec>, entries: &mut [Entry]) {
+        let members = specs.iter().flat_map(|spec| &spec.molecule.members).map(|member| member.entry);
+        let mut emptied: Vec<usize> = members.collect::<BTreeSet<usize>>().into_iter().collect();
+        emptied.retain(|&at| entries[at].is_molecule() && !entries[at].lines.is_empty());
+        emptied.iter().for_each(|&at| self.limits.apply(&mut entries[at]));
+        emptied.retain(|&at| entries[at].lines.is_empty());
+        if !emptied.is_empty() {
+            let names: Vec<&str> = emptied.iter().map(|&at| entries[at].name.as_str()).collect();
+            log::warn!("Left out, with too few lines within the file's %% limits: {}", names.join(" "));
+            specs.iter_mut().for_each(|spec| spec.remove(&emptied));
+            specs.retain(|spec| !spec.molecule.members.is_empty());
         }
-        tie(&mut specs, &blocks, lookup)?;
-        copy_tied_values(&mut specs, &blocks)?;
-        specs.drain(..blocks.iter().take_while(|block| block.accepted != accepted).count());
-        specs.iter_mut().for_each(MoleculeSpec::normalise);
-        Ok(specs)
     }
-}
 
-/// Every number of the blocks' components, after its block, its component and its parameter.
-fn numbers<'a>(blocks: &[&'a Block]) -> impl Iterator<Item = ([usize; 3], &'a Number)> {
-    blocks.iter().enumerate().flat_map(|(at, block)| {
-        block.components.iter().enumerate().flat_map(move |(place, (numbers, _))| {
-            numbers.iter().enumerate().map(move |(parameter, number)| ([at, place, parameter], number))
-        })
-    })
-}
-
-/// Looks up what each tie names. There is a spec for each block.
-fn tie(specs: &mut [MoleculeSpec], blocks: &[&Block], lookup: &Lookup) -> Result<()> {
-    for ([at, place, parameter], number) in numbers(blocks) {
-        let Number { line, tie: Some((name, nth)), .. } = number else { continue };
-        let foreground = specs[at].molecule.components[place].foreground;
-        let entry = lookup.find(name).into_iter().find(|&entry| spec::find(specs, entry, foreground, *nth).is_some());
-        let lacks = || format!("line {line}: no accepted molecule gives {name} a component {} to tie to", nth + 1);
-        specs[at].constraints[place][parameter] =
-            Constraint::Tied { entry: entry.with_context(lacks)?, component: *nth };
-    }
-    Ok(())
-}
-
-fn copy_tied_values(specs: &mut [MoleculeSpec], blocks: &[&Block]) -> Result<()> {
-    for ([at, place, parameter], number) in numbers(blocks) {
-        let circle = || format!("line {}: the ties of {} run in a circle", number.line, KEYS[parameter]);
-        let (other, its) = spec::source(specs, (at, place), parameter).with_context(circle)?;
-        let component = &mut specs[at].molecule.components[place];
-        let mut values = component.values();
-        values[parameter] = blocks[other].components[its].0[parameter].value;
-        *component = component.with_values(values);
-    }
-    Ok(())
-}
-
-impl Block {
-    fn spec(&self, lookup: &Lookup) -> Result<MoleculeSpec> {
-        let (mut members, mut ratio_constraints) = (Vec::<Member>::new(), Vec::new());
-        // A formula stands for those of its states that are not named in full.
-        let in_full: Vec<usize> = self
-            .members
-            .iter()
-            .filter(|(name, _)| name.contains(';'))
-            .flat_map(|(name, _)| lookup.find(name))
-            .collect();
-        for (name, ratio) in &self.members {
-            for entry in lookup.find(name).into_iter().filter(|entry| name.contains(';') || !in_full.contains(entry)) {
-                ensure!(
-                    members.iter().all(|member| member.entry != entry),
-                    "line {}: {name} is in this molecule twice",
-                    ratio.line
-                );
-                members.push(Member { entry, ratio: ratio.value });
-                ratio_constraints.push(ratio.constraint);
-            }
+    /// Dust is carried by its zone's gas, so it goes when all of that is left out.
+    fn warn_of_lost_dust(&self, specs: &[MoleculeSpec]) {
+        let dusty = |gas: &Component| gas.dust().map(|_| gas.zone_number());
+        let typed = self.blocks.iter().flat_map(|block| &block.rows).filter_map(|row| dusty(&row.component().ok()?));
+        let kept: BTreeSet<u16> = specs.iter().flat_map(|spec| &spec.molecule.components).filter_map(dusty).collect();
+        for zone in typed.collect::<BTreeSet<u16>>().difference(&kept) {
+            log::warn!("Zone {zone} is left out with its dust, as it has no accepted molecule with a line in the band");
         }
-        let component = |(numbers, foreground): &([Number; 5], bool)| {
-            Component::from_values(numbers.each_ref().map(|n| n.value), *foreground)
-        };
-        Ok(MoleculeSpec {
-            molecule: Molecule { members, components: self.components.iter().map(component).collect() },
-            constraints: self
-                .components
-                .iter()
-                .map(|(numbers, _)| numbers.each_ref().map(|number| number.constraint))
-                .collect(),
-            ratio_constraints,
-        })
     }
 }
 
