@@ -2,6 +2,8 @@
 //!
 //!     cargo bench --bench commands [-- WORD]    only the rows that hold the word, and the runs that they need
 
+#[path = "../tests/cli/stand_in.rs"]
+mod stand_in;
 pub mod support;
 
 use support::Cost;
@@ -10,6 +12,8 @@ use support::common::{Sandbox, shared};
 /// A command that takes less than this is run again, up to [`MOST_RUNS`] times, and its best time is kept.
 const ENOUGH_S: f64 = 2.0;
 const MOST_RUNS: usize = 5;
+/// The reference catalogue, filled up to the size of the official database.
+const STAND_IN: &str = "stand-in.db";
 
 /// A name for the input, and the arguments, in order: later rows read what earlier ones wrote.
 /// `ref` is a link to the reference data. A name that ends in AVX2 keeps the program to those instructions.
@@ -53,6 +57,9 @@ const ROWS: &[(&str, &str)] = &[
     ("sgrb2n-iram", "report large"),
     ("sgrb2n-iram", "export large --force"),
     ("sgrb2n-iram", "evaluate large large/lines.csv"),
+    ("stand-in, first use", "catalog list --catalog stand-in.db"),
+    ("stand-in", "catalog list --catalog stand-in.db"),
+    ("sgrb2n-iram, stand-in", "run ref/surveys/sgrb2n-iram --species all --catalog stand-in.db --force"),
 ];
 
 fn main() {
@@ -71,6 +78,9 @@ fn main() {
         let is_needed = line.contains("--out small") || line.contains("--out large");
         let has_input = reference.is_some() || ["", "example"].contains(&input);
         if has_input && (is_needed || input.contains(&word) || line.contains(&word)) {
+            if line.contains(STAND_IN) && !sandbox.path(STAND_IN).exists() {
+                stand_in::write(&sandbox.path("ref/catalog/hot-cores.db.gz"), &sandbox.path(STAND_IN));
+            }
             let Cost { wall_s, cpu_s, peak_mb } = time(&sandbox, input, line);
             let units = unit_s.map_or("-".into(), |unit_s| format!("{:.1}", cpu_s / unit_s));
             println!("{input:25} {wall_s:8.3} {cpu_s:8.3} {units:>10} {peak_mb:6.0}  {}", line.replace(" --force", ""));

@@ -1,6 +1,7 @@
 //! Downloads the CDMS database, and single CDMS and JPL entries, into the user's cache.
 
-use super::{Catalog, tables};
+use super::index::Index;
+use super::{INDEX_FOLDER, source, tables};
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::fs::{self, File};
@@ -35,9 +36,13 @@ pub fn database(url: &str, cache: &Path) -> Result<PathBuf> {
     let scratch = scratch(cache)?;
     let draft = scratch.path().join(DATABASE_FILE);
     download(url, &draft)?;
-    check(&draft, url, scratch.path())?;
+    let index = check(&draft, url, scratch.path())?;
     let file = cache.join(DATABASE_FILE);
     fs::rename(draft, &file)?;
+    // It was read in full to be checked, and need not be read again.
+    if let Err(error) = index.follow(&file, &cache.join(INDEX_FOLDER)) {
+        log::warn!("Cannot keep the index of the download, so it is made again: {error:#}");
+    }
     Ok(file)
 }
 
@@ -69,13 +74,13 @@ fn scratch(cache: &Path) -> Result<tempfile::TempDir> {
     })
 }
 
-fn check(draft: &Path, url: &str, scratch: &Path) -> Result<()> {
+fn check(draft: &Path, url: &str, scratch: &Path) -> Result<Index> {
     let refusal = |error: anyhow::Error| {
         // The draft's folder is gone by the time that anyone reads this.
         let why = format!("{error:#}").replace(&format!("{}/", draft.parent().unwrap_or(scratch).display()), "");
         anyhow!("what came from {url} is not kept: {why}")
     };
-    Catalog::open_with_cache(&[draft.into()], scratch).map(drop).map_err(refusal)
+    Ok(source::open_all(&[draft.into()], &scratch.join(INDEX_FOLDER)).map_err(refusal)?.remove(0).1)
 }
 
 fn download(url: &str, path: &Path) -> Result<()> {

@@ -11,15 +11,20 @@ const ELEMENTS: &str =
 
 /// Each element's mass numbers, the commonest in space first.
 const ISOTOPES: &[(&str, &[u32])] = &[
+    ("H", &[1, 2, 3]),
+    ("He", &[4, 3]),
     ("Li", &[7, 6]),
     ("B", &[11, 10]),
     ("C", &[12, 13, 14]),
     ("N", &[14, 15]),
     ("O", &[16, 17, 18]),
+    ("F", &[19]),
     ("Ne", &[20, 22]),
+    ("Na", &[23]),
     ("Mg", &[24, 25, 26]),
     ("Al", &[27, 26]),
     ("Si", &[28, 29, 30]),
+    ("P", &[31]),
     ("S", &[32, 33, 34, 36]),
     ("Cl", &[35, 36, 37]),
     ("Ar", &[36, 38, 40]),
@@ -46,6 +51,8 @@ pub struct Formula {
     /// For each atom, those that it is bonded to.
     pub bonds: Vec<Vec<usize>>,
     pub charge: &'static str,
+    /// Where the name only numbers the rare atoms, as in `c-C5H6-13C2`, that mark. They stand in for the first of their kind.
+    pub site: String,
 }
 
 #[derive(Clone)]
@@ -55,15 +62,10 @@ enum Part {
 }
 
 impl Formula {
-    /// None for a name that is no formula, such as `Propene`.
+    /// None for a name that is no formula, such as `Furan`.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut formula = Self::default();
-        let mut text = text.trim().replace("-atom", "").replace('=', "").replace("i-C3H7", "(CH3)2CH");
-        for (mark, prefix) in [("(ip)", "ip"), ("(oop)", "oop")] {
-            if text.contains(mark) {
-                text = format!("{prefix}-{}", text.replace(mark, ""));
-            }
-        }
+        let (text, site) = super::spelling::plain(text);
+        let mut formula = Self { site, ..Self::default() };
         let mut body = text.as_str();
         while let Some((head, rest)) = body.split_once('-') {
             let head = head.trim_start_matches('(').trim_end_matches(')');
@@ -82,6 +84,11 @@ impl Formula {
         }
         formula.build(&parts(body)?, None)?;
         formula.straighten_triatomic();
+        for (mark, element, mass) in [("13C", "C", 13), ("D", "H", 2)] {
+            if formula.site.contains(mark) {
+                formula.atoms.iter_mut().find(|atom| **atom == Atom { element, mass: None })?.mass = Some(mass);
+            }
+        }
         Some(formula)
     }
 

@@ -2,10 +2,11 @@
 //!
 //! The file holds the blocks, then the [`Contents`], then a footer that says where those start.
 
-use super::{Line, Partition};
+use super::{Line, Tabulated};
 use crate::cores;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -14,7 +15,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// Ends the file. Change it with the layout, or with what the readers make of a source.
-const FORMAT: &[u8; 8] = b"spindex4";
+const FORMAT: &[u8; 8] = b"spindex5";
 const FOOTER_BYTES: usize = 24;
 /// Lines sorted in memory at once, which bounds the memory that indexing takes.
 const RUN_LINES: usize = 1 << 18;
@@ -30,7 +31,7 @@ pub struct Record {
     pub name: String,
     pub origin: String,
     /// Or why there is none that can be used.
-    pub partition: Result<Partition, String>,
+    pub partition: Result<Tabulated, String>,
     pub lines: usize,
     /// Rows left out, as a value that the model needs is missing or impossible.
     pub unusable: usize,
@@ -53,6 +54,15 @@ struct Contents {
     blocks: Vec<Block>,
 }
 
+impl Contents {
+    /// What follows the blocks, which take so many bytes.
+    fn ending(&self, start: u64) -> Result<Vec<u8>> {
+        let mut bytes = postcard::to_stdvec(self)?;
+        bytes.extend([start.to_le_bytes(), xxh3_64(&bytes).to_le_bytes(), *FORMAT].as_flattened());
+        Ok(bytes)
+    }
+}
+
 /// The record's number, then a [`Line`]'s fields, with the label borrowed.
 type Row<'a> = (usize, [f64; 5], &'a str);
 
@@ -71,8 +81,7 @@ impl Index {
         fill: impl FnOnce(&mut Builder) -> Result<()>,
     ) -> Result<Self> {
         let (stamp, bytes) = stamp(sources)?;
-        let key = xxh3_64(fs::canonicalize(name)?.as_os_str().as_encoded_bytes());
-        let path = cache.join(format!("{key:016x}.index"));
+        let path = place_in(cache, name)?;
         if let Some(index) = Self::load(&path).filter(|index| index.contents.stamp == stamp) {
             return Ok(index);
         }
@@ -91,6 +100,7 @@ impl Index {
             out: BufWriter::new(file),
             written: 0,
             waiting: Vec::new(),
+            repeats: HashMap::new(),
             contents: Contents { stamp, digest: digest(sources)?, ..Contents::default() },
         };
         fill(&mut builder)?;
@@ -100,6 +110,20 @@ impl Index {
             log::warn!("Cannot keep the index as {}: {error}", path.display());
         }
         Ok(Self { file, path, contents })
+    }
+
+    /// Makes it the cache's index of a source that has been moved since it was read.
+    pub fn follow(mut self, source: &Path, cache: &Path) -> Result<()> {
+        let (stamp, bytes) = stamp(&[source.into()])?;
+        if bytes >= CACHED_BYTES {
+            let end = self.contents.blocks.last().map_or(0, |block| block.start + block.bytes as u64);
+            self.contents.stamp = stamp;
+            self.file.set_len(end)?;
+            self.file.write_all_at(&self.contents.ending(end)?, end)?;
+            fs::create_dir_all(cache)?;
+            fs::rename(&self.path, place_in(cache, source)?)?;
+        }
+        Ok(())
     }
 
     fn load(path: &Path) -> Option<Self> {
@@ -175,12 +199,15 @@ pub struct Builder {
     out: BufWriter<File>,
     written: u64,
     waiting: Vec<(usize, Line)>,
+    repeats: HashMap<String, usize>,
     contents: Contents,
 }
 
 impl Builder {
-    /// Returns the entry's number.
-    pub fn add_entry(&mut self, name: String, origin: String, partition: Result<Partition, String>) -> usize {
+    /// Returns the entry's number. A name that is taken gets `#1`, `#2` and so on, as in the CDMS database.
+    pub fn add_entry(&mut self, name: String, origin: String, partition: Result<Tabulated, String>) -> usize {
+        let repeats = self.repeats.entry(name.clone()).and_modify(|count| *count += 1).or_default();
+        let name = if *repeats == 0 { name } else { format!("{name}#{repeats}") };
         let range_mhz = [f64::INFINITY, 0.0];
         self.contents.records.push(Record { name, origin, partition, lines: 0, unusable: 0, range_mhz });
         self.contents.records.len() - 1
@@ -228,11 +255,14 @@ impl Builder {
 
     fn finish(mut self) -> Result<(File, Contents)> {
         self.write_run()?;
-        let bytes = postcard::to_stdvec(&self.contents)?;
-        self.out.write_all(&bytes)?;
-        self.out.write_all([self.written.to_le_bytes(), xxh3_64(&bytes).to_le_bytes(), *FORMAT].as_flattened())?;
+        self.out.write_all(&self.contents.ending(self.written)?)?;
         Ok((self.out.into_inner()?, self.contents))
     }
+}
+
+fn place_in(cache: &Path, source: &Path) -> Result<PathBuf> {
+    let key = xxh3_64(fs::canonicalize(source)?.as_os_str().as_encoded_bytes());
+    Ok(cache.join(format!("{key:016x}.index")))
 }
 
 /// A file for a new index, unless the cache cannot be written.

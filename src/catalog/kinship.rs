@@ -19,7 +19,7 @@ pub struct Isotope {
     pub mass: u32,
 }
 
-/// A name that is no formula, such as `Propene`, is a family of its own.
+/// A name that is no formula, such as `Furan`, is a family of its own.
 pub fn kinship(formula: &str) -> Kin {
     let Some(parsed) = Formula::parse(formula) else {
         return Kin { family: formula.to_lowercase(), substitutions: Vec::new(), sites: 1 };
@@ -38,7 +38,7 @@ pub fn kinship(formula: &str) -> Kin {
     let sites = match rotamer {
         Some("oop") => 2,
         Some(_) => 1,
-        None if substitutions.is_empty() => 1,
+        None if substitutions.is_empty() || !parsed.site.is_empty() => 1,
         None => (symmetry / canonical(&parsed, true).1).round() as u32,
     };
     Kin { family: format!("{}:{skeleton}{}", shape.join("-"), parsed.charge), substitutions, sites }
@@ -48,7 +48,14 @@ pub fn kinship(formula: &str) -> Kin {
 pub fn isotopologue(formula: &str) -> String {
     let Some(parsed) = Formula::parse(formula) else { return formula.to_lowercase() };
     let (shape, rotamer) = prefixes(&parsed);
-    format!("{}:{}:{}{}", shape.join("-"), rotamer.unwrap_or_default(), canonical(&parsed, true).0, parsed.charge)
+    format!(
+        "{}:{}{}:{}{}",
+        shape.join("-"),
+        rotamer.unwrap_or_default(),
+        parsed.site,
+        canonical(&parsed, true).0,
+        parsed.charge
+    )
 }
 
 /// The prefixes that set an isomer or a conformer apart, and the one that only says where a D points.
@@ -102,9 +109,9 @@ mod tests {
 
     /// A family a row, the main isotopologue first.
     const FAMILIES: &str = "
-        C2H5CN CH3CH2CN CH3C-13-H2CN ip-CH2DCH2CN oop-CH2DCH2CN CH2D(ip)CH2CN C2H5C-13-N C2H5CN-15 C-13-H3C-13-H2CN
+        C2H5CN CH3CH2CN CH3C-13-H2CN ip-CH2DCH2CN oop-CH2DCH2CN CH2D(ip)CH2CN CH2DoopCH2CN CH2DCH2CN-a C2H5C-13-N C2H5CN-15 C-13-H3C-13-H2CN
         C2H5NC
-        i-C3H7CN (CH3)2C-13-HCN C-13-H3(CH3)CHCN
+        i-C3H7CN (CH3)2C-13-HCN C-13-H3(CH3)CHCN i-C3H7CN-13C2
         n-C3H7CN CH3CH2CH2CN
         HCCCN HC3N DCCCN DC3N-15 HCC-13-C-13-N H13CCCN
         HCCNC
@@ -119,16 +126,25 @@ mod tests {
         C2H5OH CH3CH2OH a-CH3C-13-H2OH a-a-CH2DCH2OH a-s-CH2DCH2OH a-CH3CH2OD a-CH3CHDOH
         CH3OCH3 (CH3)2O C-13-H3OCH3
         CH3COCH3 (CH3)2CO C-13-H3C(O)CH3
-        s-C2H5CHO
+        s-C2H5CHO s-Propanal propanal
+        g-C2H5CHO g-Propanal
+        C2H5OCHO C2H5OOCH HCOOC2H5
+        NaCN NaCN,NaNC NaC-13-N
+        HNO3 HONO18O H15NO3 DNO3
+        c-H2C3O Cyclopropenone Cyclopropenone-1D
+        C 12C 13C C-atom C-13-atom
+        C+ 12C+ C-13-+
+        H 1H 2H D-atom
+        O2 O2-X OO-18
         CH3CHO CH3CDO CH2DCHO
         c-C2H4O c-CC-13-H4O c-CD2CH2O
         s-H2C=CHOH
         H2CO D2CO HDCO-18 H213CO
         H2CCO CH2CO HDC2O H2C-13-CO
-        NH3 NH2D ND3 N-15-H3
+        NH3 NH2D ND3 N-15-H3 N-15-D3
         H2O HDO H2O-18 D2O
         OH OD HO-18 O-17-H
-        c-C3H2 c-CCC-13-H2 c-C-13-C2H2 c-C3HD
+        c-C3H2 c-CCC-13-H2 c-C-13-C2H2 c-C3HD c-C3H2-13C1D
         l-C3H2 H2CCC l-C-13-CCH2 l-C3D2
         c-C3H
         C3H C3D CCC-13-H 13C-CCH C-13C-CH
@@ -153,13 +169,14 @@ mod tests {
         H2Cl+ H2Cl-37-+
         C4H C4D CC-13-CCH
         C4H- C4D-
-        aGg-(CH2OH)2
+        aGg-(CH2OH)2 aGg'-(CH2OH)2 aGg'-glycol
         gGg-(CH2OH)2
         E-HNCHCN
         Z-HNCHCN
         (Z)-HC2CHCHCN Z-HC2CHCHCN
         HC13N
-        Propene";
+        Propene CH3CHCH2 CH2CHCH3
+        Furan";
 
     #[test]
     fn families_hold_their_spellings_and_no_isomer() {
@@ -193,6 +210,8 @@ mod tests {
             ("cis-HC(O)NHD", &[2], 1),
             ("CH3Cl-35", &[], 1),
             ("HC15N", &[15], 1),
+            ("c-C3H2-13C2D", &[13, 2], 1),
+            ("12C", &[], 1),
         ] {
             let kin = kinship(name);
             let found: Vec<u32> = kin.substitutions.iter().map(|isotope| isotope.mass).collect();
@@ -205,6 +224,9 @@ mod tests {
         assert_eq!(isotopologue("HC13CCN"), isotopologue("HCC-13-CN"));
         assert_eq!(isotopologue("C-13-H2CHCN"), isotopologue("H2C-13-CHCN"));
         assert_ne!(isotopologue("HC-13-CCN"), isotopologue("HCC-13-CN"));
+        assert_eq!(isotopologue("CH2DipCH2CN"), isotopologue("CH2DCH2CN-s"));
+        assert_ne!(isotopologue("CH2DipCH2CN"), isotopologue("CH2DoopCH2CN"));
+        assert_ne!(isotopologue("c-C3H2-13C1D"), isotopologue("c-C3H2-13C2D"));
         assert_ne!(isotopologue("13C-CCH"), isotopologue("C-13C-CH"));
         assert_ne!(isotopologue("a-a-CH2DCH2OH"), isotopologue("a-s-CH2DCH2OH"));
     }

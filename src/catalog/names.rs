@@ -1,25 +1,11 @@
 //! Finds the entries that a typed name means.
 
 use super::kinship::{isotopologue, kinship};
-use super::state;
+use super::spelling::{chemical_names, formulas_of, squeeze};
+use super::state::{self, Suffix};
 use crate::cores;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// A chemical name, and the formulas that it covers.
-const TRIVIAL: &str = "\
-acetaldehyde=CH3CHO;acetamide=CH3CONH2;acetic acid=CH3COOH;acetone=CH3COCH3;acetonitrile=CH3CN;acrylonitrile=C2H3CN;\
-aminoacetonitrile=H2NCH2CN;ammonia=NH3;benzonitrile=c-C6H5CN;carbon monosulfide=CS;carbon monoxide=CO;\
-carbonyl sulfide=OCS;cyanamide=NH2CN;cyanoacetylene=HC3N;cyanodiacetylene=HC5N;cyclopropenylidene=c-C3H2;\
-diazenylium=N2H+;dimethyl ether=CH3OCH3;ethanal=CH3CHO;ethanol=C2H5OH;ethenone=H2CCO;ethyl cyanide=C2H5CN;\
-ethyl formate=C2H5OCHO;ethylene glycol=aGg-(CH2OH)2 gGg-(CH2OH)2;ethylene oxide=c-C2H4O;ethynyl=CCH;\
-formaldehyde=H2CO;formamide=NH2CHO;formic acid=HCOOH;formylium=HCO+;glycine=H2NCH2COOH;glycolaldehyde=HCOCH2OH;\
-hydrogen cyanide=HCN;hydrogen isocyanide=HNC;hydrogen peroxide=H2O2;hydrogen sulfide=H2S;hydroxyl=OH;\
-isocyanic acid=HNCO;ketene=H2CCO;methanethiol=CH3SH;methanimine=CH2NH;methanol=CH3OH;methoxymethanol=CH3OCH2OH;\
-methyl acetylene=CH3CCH;methyl chloride=CH3Cl;methyl cyanide=CH3CN;methyl formate=CH3OCHO;methyl isocyanate=CH3NCO;\
-methyl isocyanide=CH3NC;methyl mercaptan=CH3SH;methylamine=CH3NH2;nitric oxide=NO;nitrous oxide=N2O;\
-propanal=s-C2H5CHO;propionitrile=C2H5CN;propyne=CH3CCH;silicon monosulfide=SiS;silicon monoxide=SiO;\
-sulfur dioxide=SO2;sulfur monoxide=SO;thioformaldehyde=H2CS;urea=NH2CONH2;vinyl cyanide=C2H3CN;water=H2O";
 
 /// Longer than any name, and short enough that comparing with all of them is quick.
 const MAX_NAME_BYTES: usize = 200;
@@ -58,8 +44,14 @@ impl Names {
             return Ok(all);
         }
         let in_state = |name: &&str| state::field(name, 1).replace(' ', "").to_lowercase() == wanted;
-        let in_version = |name: &&str| suffix.is_empty() || state::field(name, 2).eq_ignore_ascii_case(suffix);
-        let found: Vec<&str> = all.iter().copied().filter(in_state).filter(in_version).collect();
+        let mut found: Vec<&str> = all.iter().copied().filter(in_state).collect();
+        let is_exact = |name: &&str| state::field(name, 2).eq_ignore_ascii_case(suffix);
+        if found.iter().any(is_exact) && !suffix.is_empty() {
+            found.retain(is_exact);
+        } else if !suffix.is_empty() {
+            // `NH2D;v=0;para` also means `NH2D;v=0;hyp1;para`.
+            found.retain(|name| Suffix::of(name).half.eq_ignore_ascii_case(suffix));
+        }
         if found.is_empty() {
             bail!("the catalogue has no entry {typed:?}; it has {}", all.join("  "));
         }
@@ -72,6 +64,13 @@ impl Names {
         if typed.len() > MAX_NAME_BYTES {
             bail!("a species name has over {MAX_NAME_BYTES} characters: are commas missing between names?");
         }
+        if let Some(formulas) = formulas_of(typed) {
+            let found: Vec<&str> = formulas.split(' ').flat_map(|formula| self.spellings(formula)).collect();
+            if found.is_empty() {
+                bail!("the catalogue has no entry of {typed} ({formulas}): add a catalogue that has");
+            }
+            return Ok(found);
+        }
         let found = self.spellings(typed);
         if let ([chain, ..], [ring, ..]) = (&found[..], &self.spellings(&format!("c-{typed}"))[..])
             && chain.strip_prefix("l-") == Some(typed)
@@ -79,13 +78,6 @@ impl Names {
             bail!("{typed:?} could be {ring} or {chain}: write the prefix");
         }
         if !found.is_empty() {
-            return Ok(found);
-        }
-        if let Some((_, formulas)) = trivial().find(|(name, _)| squeeze(name) == squeeze(typed)) {
-            let found: Vec<&str> = formulas.split(' ').flat_map(|formula| self.spellings(formula)).collect();
-            if found.is_empty() {
-                bail!("the catalogue has no entry of {typed} ({formulas}): add a catalogue that has");
-            }
             return Ok(found);
         }
         // Letter case: CO and Co differ, so it is forgiven only where one molecule is left.
@@ -110,8 +102,8 @@ impl Names {
         let (kin, unprefixed) = (kinship(typed), |key: &str| key.rsplit(':').next().map(String::from));
         let bare = unprefixed(&isotopologue(typed));
         let distance = |name: &str| strsim::damerau_levenshtein(&squeezed, &squeeze(name));
-        let known =
-            trivial().filter(|(_, formulas)| formulas.split(' ').any(|formula| !self.spellings(formula).is_empty()));
+        let known = chemical_names()
+            .filter(|(_, formulas)| formulas.split(' ').any(|formula| !self.spellings(formula).is_empty()));
         let mut near: Vec<(usize, &str)> = known.map(|(name, _)| (distance(name), name)).collect();
         for (formula, key) in &self.keys {
             // The same molecule but for a prefix, or but for the place of a rare atom.
@@ -127,14 +119,6 @@ impl Names {
         let hint = if near.is_empty() { ".".into() } else { format!(": did you mean {}?", near.join(" or ")) };
         format!("{hint} `spectuner-mpi catalog list` shows all names")
     }
-}
-
-fn trivial() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TRIVIAL.split(';').filter_map(|pair| pair.split_once('='))
-}
-
-fn squeeze(name: &str) -> String {
-    name.to_lowercase().replace([' ', '-', '_'], "").replace("sulph", "sulf")
 }
 
 /// `¹³CH₃OH`, as pasted from a paper, becomes `13CH3OH`.

@@ -138,7 +138,7 @@ fn add_entry(tag: u32, table: &Table, builder: &mut Builder) -> Tagged {
         tables::Row::unusable(tag, format!("no partition table has a row for its tag {tag} ({remedy})"))
     });
     // Without Q the entry is never fitted; its lines then only tell whether it would have mattered.
-    let q_reference = partition.as_ref().map_or(1.0, |partition| partition.at(REFERENCE_K.ln()).0.exp());
+    let q_reference = partition.as_ref().map_or(1.0, |table| table.partition.at(REFERENCE_K.ln()).0.exp());
     Tagged { entry: builder.add_entry(name, origin, partition), q_reference, rows: 0 }
 }
 

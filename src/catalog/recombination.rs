@@ -50,7 +50,7 @@ pub fn series(ranges_mhz: &[[f64; 2]]) -> Vec<(Entry, Expectation)> {
             let partition = Partition { ln_temp_k: vec![0.0, 10.0], ln_q: vec![0.0; 2] };
             if !lines.is_empty() {
                 all.push((
-                    Entry { name: format!("{element}{letter}"), origin: "Rydberg's formula".into(), lines, partition },
+                    Entry::new(format!("{element}{letter}"), "Rydberg's formula".into(), lines, partition),
                     expectation,
                 ));
             }

@@ -2,12 +2,16 @@
 
 use super::index::{Index, Record};
 use super::names::Names;
-use super::state::{self, Version};
-use super::{Entry, chemistry, fetch, source};
+use super::versions::{self, Version};
+use super::{Entry, Tabulated, chemistry, fetch, source, state};
+use crate::cores;
 use crate::settings::{Selection, Settings};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+
+/// Of one kind.
+const MOST_WARNINGS: usize = 3;
 
 pub struct Catalog {
     /// Later ones lie on top of earlier ones.
@@ -27,7 +31,7 @@ impl Catalog {
             !paths.is_empty(),
             "no catalogue is given: name one with --catalog, or run `spectuner-mpi catalog fetch` once"
         );
-        let layers = source::open_all(paths, &cache.join("index"))?;
+        let layers = source::open_all(paths, &cache.join(super::INDEX_FOLDER))?;
         let names = Names::new(layers.iter().flat_map(|(_, index)| index.records()).map(|record| record.name.as_str()));
         Ok(Self { layers, names })
     }
@@ -131,7 +135,7 @@ impl Catalog {
         let listed = self.listed(species)?;
         let named: BTreeSet<&str> = listed.iter().filter(|names| names.len() == 1).flatten().copied().collect();
         let mut isotopologues: BTreeMap<&str, Vec<Version>> = BTreeMap::new();
-        let mut faults = Vec::new();
+        let (mut faults, mut flaws) = (Vec::new(), BTreeMap::new());
         for (layer, (path, index)) in self.layers.iter().enumerate() {
             let wanted = wanted(index, species, &listed);
             let found = index.records().iter().zip(index.lines(rest_ranges_mhz, &wanted)?);
@@ -141,31 +145,45 @@ impl Catalog {
                     Err(fault) => {
                         faults.push((name.as_str(), format!("{name} in {} cannot be used: {fault}", path.display())))
                     }
-                    Ok(partition) => {
-                        if *unusable > 0 {
-                            log::warn!(
-                                "{name}: {unusable} rows of {} are left out, as a value is missing or impossible",
+                    Ok(Tabulated { partition, mended }) => {
+                        let unusable = (*unusable > 0).then(|| {
+                            format!(
+                                "{unusable} rows of {} are left out, as a value is missing or impossible",
                                 path.display()
-                            );
-                        }
+                            )
+                        });
+                        flaws.insert(name.as_str(), [mended, unusable]);
                         let origin = if origin.is_empty() { file_name(path) } else { origin.clone() };
-                        let entry = Entry { name: name.clone(), origin, lines, partition };
+                        let entry = Entry::new(name.clone(), origin, lines, partition);
                         let version = Version { entry, layer, named: named.contains(name.as_str()) };
                         isotopologues.entry(self.names.key(state::field(name, 0))).or_default().push(version);
                     }
                 }
             }
         }
-        let mut entries: Vec<Entry> = isotopologues.into_values().flat_map(state::choose).collect();
+        let mut entries: Vec<Entry> =
+            cores::map(isotopologues.into_values(), versions::choose).into_iter().flatten().collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
-        for (name, fault) in faults {
+        for (name, fault) in &faults {
             ensure!(
-                !listed.iter().any(|names| names.contains(&name) && none_among(names, &entries)),
+                !listed.iter().any(|names| names.contains(name) && none_among(names, &entries)),
                 "{fault}. Mend it, or leave the species out"
             );
-            log::warn!("{fault}");
+        }
+        warn_of(faults.into_iter().map(|(_, fault)| fault), "entries cannot be used");
+        for (kind, what) in ["entries lose a value of Q", "entries lose rows"].into_iter().enumerate() {
+            let flaw = |Entry { name, .. }: &Entry| Some(format!("{name}: {}", flaws[name.as_str()][kind].as_ref()?));
+            warn_of(entries.iter().filter_map(flaw), what);
         }
         Ok(entries)
+    }
+}
+
+/// A whole database has many faults of each kind, which would bury a run's other messages.
+fn warn_of(mut messages: impl Iterator<Item = String>, what: &str) {
+    messages.by_ref().take(MOST_WARNINGS).for_each(|message| log::warn!("{message}"));
+    if let further @ 1.. = messages.count() {
+        log::warn!("{further} further {what}; `spectuner-mpi catalog list` marks them");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads a database in the CDMS and XCLASS schema, gzipped or not.
 
 use super::index::Builder;
-use super::{Line, Partition};
+use super::{Line, Tabulated};
 use crate::physics::K_PER_WAVENUMBER;
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -82,7 +82,7 @@ fn read_plain(path: &Path, builder: &mut Builder) -> Result<()> {
 const DAMAGED: &str = "it is damaged or cut short: copy or download it again";
 
 /// An entry's origin and partition function.
-type Described = (String, Result<Partition, String>);
+type Described = (String, Result<Tabulated, String>);
 
 fn partitions(database: &Connection) -> Result<HashMap<String, Described>> {
     let columns = columns(database, "Partitionfunctions")?;
@@ -97,7 +97,7 @@ fn partitions(database: &Connection) -> Result<HashMap<String, Described>> {
     let mut query = database.prepare("SELECT * FROM Partitionfunctions")?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next().context(DAMAGED)? {
-        let partition = Partition::new(temps_k.iter().map(|&(at, temp_k)| (temp_k, number(row, at))));
+        let partition = Tabulated::new(temps_k.iter().map(|&(at, temp_k)| (temp_k, number(row, at))));
         if partitions.get(text(row, name)).is_none_or(|(_, earlier)| earlier.is_err()) {
             partitions.insert(text(row, name).into(), (comment.map_or("", |at| text(row, at)).into(), partition));
         }

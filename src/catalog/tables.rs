@@ -1,6 +1,6 @@
 //! The tables that give a Pickett entry's name and partition function: CDMS's `partition_function.html` and JPL's `catdir.cat`.
 
-use super::Partition;
+use super::Tabulated;
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use regex::Regex;
@@ -14,12 +14,18 @@ pub const NAMES: [&str; 2] = [CDMS_NAME, JPL_NAME];
 const JPL_TEMPS_K: [f64; 7] = [300.0, 225.0, 150.0, 75.0, 37.5, 18.75, 9.375];
 /// Far above that of any molecule.
 const MAX_LOG_Q: f64 = 15.0;
+/// A name as long as this may fill its column in CDMS's table, and touch the number of lines.
+const LONG_NAME_BYTES: usize = 20;
 const MAX_LINE_BYTES: usize = 1 << 14;
 
 static TEMPERATURE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i-u)lo?g(?:10)? ?\( ?Q ?\(([0-9.]+)").expect("a valid pattern"));
-static STATE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(.+?)(?:, *| +|-)([0-9]?(?:v|nu)(?:[0-9=tb ].*)?)$").expect("a valid pattern"));
+static STATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(.+?)(?:, *| +|-)([0-9]?(?:v|nu)(?:[0-9=tb ].*)?|(?:Dv|Delta).*)$").expect("a valid pattern")
+});
+/// `HNCS, a-type`, `c-C3H2, 13C1D`, and JPL's `H2NCH2COOH II`.
+static PART: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(.+?)(?:, (13C[0-9]D?)|, (.+)| (I+))$").expect("a valid pattern"));
 
 pub type Table = HashMap<u32, Row>;
 
@@ -29,7 +35,7 @@ pub struct Row {
     pub name: String,
     pub origin: String,
     pub lines: usize,
-    pub partition: Result<Partition, String>,
+    pub partition: Result<Tabulated, String>,
 }
 
 impl Row {
@@ -81,11 +87,13 @@ fn jpl_row(text: &str) -> Option<Row> {
 
 fn cdms_row(words: &[&str], temps_k: &[f64]) -> Option<Row> {
     let (head, logs) = words.split_at(words.len().checked_sub(temps_k.len())?);
-    let [tag, name @ .., lines] = head else { return None };
+    let (tag, middle) = head.split_first()?;
+    let middle = middle.join(" ");
+    let (name, lines) = middle.split_at(middle.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let lines = lines.parse().ok().filter(|_| name.ends_with(' ') || name.len() >= LONG_NAME_BYTES)?;
     let logs: Option<Vec<f64>> = logs.iter().map(|word| log_q(word)).collect();
-    let lines = lines.parse().ok().filter(|_| !name.is_empty())?;
     let source = if is_cdms(tag.parse().ok()?) { "CDMS" } else { "tag" };
-    Some(row(&name.join(" "), format!("{source} {tag}"), lines, temps_k, &logs?))
+    Some(row(name, format!("{source} {tag}"), lines, temps_k, &logs?))
 }
 
 /// A tag is the mass times 1000 plus a number, which starts from 501 in CDMS and from 1 in JPL.
@@ -100,11 +108,13 @@ fn log_q(word: &str) -> Option<f64> {
 
 fn row(name: &str, origin: String, lines: usize, temps_k: &[f64], logs: &[f64]) -> Row {
     let points = || temps_k.iter().zip(logs).map(|(&temp_k, log)| (temp_k, 10f64.powf(*log)));
-    let partition = if let Some(log) = logs.iter().find(|&&log| log > MAX_LOG_Q) {
+    // Anywhere but at the highest temperature, a value that is too large is also out of order.
+    let hottest = temps_k.iter().zip(logs).filter(|(_, log)| log.is_finite()).max_by(|a, b| a.0.total_cmp(b.0));
+    let partition = if let Some((_, log)) = hottest.filter(|(_, log)| **log > MAX_LOG_Q) {
         Err(format!("its partition table has {log}, which cannot be a log Q: write log10 of each Q"))
     } else if points().any(|(temp_k, q)| temp_k == 300.0 && q.is_finite()) {
-        // Every Einstein A is proportional to Q at 300 K, so that one is not extrapolated.
-        Partition::new(points())
+        // Every Einstein A is proportional to Q at 300 K, so the table must reach that far.
+        Tabulated::new(points())
     } else {
         Err("its partition function is not given at 300 K".into())
     };
@@ -114,10 +124,16 @@ fn row(name: &str, origin: String, lines: usize, temps_k: &[f64], logs: &[f64]) 
 /// `HC3N, v7=1` and `SO2-v2` name a state; what else follows a comma, as in `HNCS, a-type`, names a part of the lines.
 fn entry_name(listed: &str) -> String {
     let listed = listed.split(';').next().unwrap_or_default().trim();
-    match (STATE.captures(listed), listed.split_once(", ")) {
-        (Some(found), _) => format!("{};{};", &found[1], found[2].replace(' ', "")),
-        (None, Some((formula, part))) => format!("{formula};v=0;{part}"),
-        (None, None) => format!("{listed};v=0;"),
+    if let Some(formula) = listed.strip_suffix("-wHFS") {
+        return format!("{formula};v=0;hyp1");
+    }
+    if let Some(found) = STATE.captures(listed) {
+        return format!("{};{};", &found[1], found[2].replace(' ', ""));
+    }
+    match PART.captures(listed).map(|found| (found.get(2).is_some(), found.extract().1)) {
+        Some((true, [formula, site])) => format!("{formula}-{site};v=0;"),
+        Some((false, [formula, part])) => format!("{formula};v=0;{part}"),
+        None => format!("{listed};v=0;"),
     }
 }
 
@@ -165,6 +181,10 @@ mod tests {
             ("HNCS, a-type", "HNCS;v=0;a-type"),
             ("1,4-Pentadiyne", "1,4-Pentadiyne;v=0;"),
             ("methyl vinyl ether", "methyl vinyl ether;v=0;"),
+            ("NH3-wHFS", "NH3;v=0;hyp1"),
+            ("c-C3H2, 13C1D", "c-C3H2-13C1D;v=0;"),
+            ("CH3COOH, Dvt<>0", "CH3COOH;Dvt<>0;"),
+            ("H2NCH2COOH II", "H2NCH2COOH;v=0;II"),
             ("C4H-", "C4H-;v=0;"),
         ] {
             assert_eq!(entry_name(listed), name);
@@ -173,10 +193,11 @@ mod tests {
 
     #[test]
     fn faults_stay_with_their_rows() {
-        let text = "tag name #lines lg(Q(500)) lg(Q(300)) lg(Q(150))\n1501 good, v=0 3 --- 2 1\n1502 falls 3 1 2 1\n1503 short 3 2 1\n1504 cold 3 3 --- 1";
+        let text = "tag name #lines lg(Q(500)) lg(Q(300)) lg(Q(150))\n1501 good, v=0 3 --- 2 1\n1502 falls 3 1 2 3\n1503 short 3 2 1\n1504 cold 3 3 --- 1\n1505 Methylenecyclohexadiene12 3 2 1\n1506 CO2 3 2 1";
         let table = read(text.as_bytes()).unwrap();
-        assert!((table[&1501].partition.as_ref().unwrap().at(150f64.ln()).0.exp() - 10.0).abs() < 1e-9);
-        for (tag, fault) in [(1502, "falls from"), (1503, "line 4"), (1504, "300 K")] {
+        assert!((table[&1501].partition.as_ref().unwrap().partition.at(150f64.ln()).0.exp() - 10.0).abs() < 1e-9);
+        assert_eq!((&*table[&1505].name, table[&1505].lines), ("Methylenecyclohexadiene;v=0;", 12));
+        for (tag, fault) in [(1506, "line 7"), (1502, "falls from"), (1503, "line 4"), (1504, "300 K")] {
             assert!(table[&tag].partition.as_ref().unwrap_err().contains(fault), "{tag}");
         }
     }

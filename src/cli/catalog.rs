@@ -96,8 +96,10 @@ fn list(search: &Search, out: &mut impl Write) -> Result<()> {
     records.sort_by(|a, b| a.name.cmp(&b.name));
     let width = records.iter().map(|record| record.name.chars().count()).fold(5, usize::max);
     writeln!(out, "{:width$} {:>8} {:>13} {:>13}  origin", "entry", "lines", "from_mhz", "to_mhz")?;
-    for Record { name, lines, range_mhz: [low, high], origin, partition, .. } in records {
-        let fault = partition.err().map(|fault| format!(" (cannot be used: {fault})")).unwrap_or_default();
+    for Record { name, lines, range_mhz: [low, high], origin, partition, unusable } in records {
+        let of_q = partition.map_or_else(|fault| Some(format!("cannot be used: {fault}")), |table| table.mended);
+        let of_rows = (unusable > 0).then(|| format!("{unusable} rows are left out"));
+        let fault: String = of_q.into_iter().chain(of_rows).map(|fault| format!(" ({fault})")).collect();
         writeln!(out, "{name:width$} {lines:>8} {low:>13.3} {high:>13.3}  {origin}{fault}")?;
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! `spectuner-mpi what`.
 
 use super::frequency::frequency_mhz;
-use crate::catalog::{Catalog, Entry, Line, chemistry, recombination};
+use crate::catalog::{Catalog, Entry, Line, chemistry, recombination, resolve_hyperfine};
 use crate::forward::line_opacity;
 use crate::measure::carriers::{self, Inquiry, Suspect};
 use crate::measure::census::{self, Showing};
@@ -10,7 +10,6 @@ use crate::settings::Selection;
 use crate::source::Component;
 use crate::store::{self, Results};
 use anyhow::{Result, ensure};
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// With no run to tell the line width.
@@ -83,7 +82,7 @@ pub fn run(args: Args) -> Result<()> {
 /// Adds the catalogue's formulas that the run did not search.
 fn widen(results: &mut Results, named: &[PathBuf]) -> Result<()> {
     let ranges_mhz = results.rest_ranges_mhz();
-    let Results { settings, findings, .. } = results;
+    let Results { settings, survey, findings, .. } = results;
     if named.is_empty() && settings.species == Selection::All {
         return Ok(());
     }
@@ -94,9 +93,11 @@ fn widen(results: &mut Results, named: &[PathBuf]) -> Result<()> {
         }
         opened => opened?,
     };
-    let known: BTreeSet<String> = findings.entries.iter().map(|entry| entry.name.clone()).collect();
-    let further = catalog.entries(&Selection::All, &ranges_mhz)?;
-    findings.entries.extend(further.into_iter().filter(|entry| !known.contains(&entry.name)));
+    let mut further = catalog.entries(&Selection::All, &ranges_mhz)?;
+    further
+        .retain(|entry| !findings.entries.iter().any(|known| known.name == entry.name || known.is_version_of(entry)));
+    resolve_hyperfine(&mut further, findings.fwhm_kms, survey);
+    findings.entries.extend(further);
     Ok(())
 }
 

@@ -82,7 +82,7 @@ pub fn forward_of(windows: Vec<Window>, noise_k: f32, entries: &[Entry], v_lsr_k
 pub(super) fn entry_of(mut lines: Vec<Line>, q: impl Fn(f64) -> f64) -> Entry {
     lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz));
     let partition = Partition::new([2.725, 9.375, 37.5, 75.0, 150.0, 300.0].into_iter().map(|t| (t, q(t)))).unwrap();
-    Entry { name: "X;v=0;".into(), origin: String::new(), lines, partition }
+    Entry::new("X;v=0;".into(), String::new(), lines, partition)
 }
 
 /// CO from its rotational constants and its dipole moment, which rotation lessens.

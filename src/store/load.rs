@@ -148,7 +148,7 @@ fn entries(file: &Group) -> Result<Vec<Entry>> {
     let entries = names.zip(lines).zip(points).map(|(((name, origin), lines), points)| {
         ensure!(points.len() >= 2, "{name} has no partition function");
         let (ln_temp_k, ln_q) = points.into_iter().unzip();
-        Ok(Entry { name, origin, lines, partition: Partition { ln_temp_k, ln_q } })
+        Ok(Entry::new(name, origin, lines, Partition { ln_temp_k, ln_q }))
     });
     entries.collect()
 }

@@ -18,7 +18,7 @@ fn entry(name: &str, label: &str) -> Entry {
         label: label.into(),
     };
     let partition = Partition { ln_temp_k: vec![1.0, 5.0], ln_q: vec![0.3, 4.0] };
-    Entry { name: name.into(), origin: "CDMS".into(), lines: vec![line], partition }
+    Entry::new(name.into(), "CDMS".into(), vec![line], partition)
 }
 
 /// Every optional field is set in one place and left out in another.

@@ -66,7 +66,7 @@ fn laboratory_data_lies_on_top_of_a_database() {
     sandbox.write("lab/mine.cat", ROWS);
     let both = ["CO,CS", "--range", "90GHz,120GHz", "--catalog", EXAMPLE, "--catalog", "lab/mine.cat"];
     assert_mentions(&sandbox.fails(&[&["catalog", "lines"], &both[..]].concat()), &["mine.cat", "28599", "partition"]);
-    sandbox.write("q.txt", TABLE.replace("1.7370", "2.7370"));
+    sandbox.write("q.txt", TABLE.replace("2.0369 1.7370 1.4386", "1.4386 1.7370 2.0369"));
     let all = [&both[..], &["--catalog", "q.txt"]].concat();
     assert_mentions(&sandbox.fails(&[&["catalog", "lines"], &all[..]].concat()), &["falls from"]);
     sandbox.write("q.txt", TABLE.replace("2.0369 1.7370 1.4386", "108.87 54.58 27.45"));
@@ -75,6 +75,12 @@ fn laboratory_data_lies_on_top_of_a_database() {
     let clean = lines(&sandbox, &all);
     assert_eq!(clean.iter().map(|row| &*row[1]).collect::<Vec<_>>(), ["CS;v=0;", "CO;v=0;"]);
     assert_eq!(clean[1][0], "115000.0000");
+    sandbox.write("q.txt", TABLE.replace("1.7370", "2.7370"));
+    assert_mentions(
+        &sandbox.ok(&[&["catalog", "lines"], &all[..]].concat()).stderr,
+        &["CO;v=0;", "150 K is out of order"],
+    );
+    assert_eq!(lines(&sandbox, &all), clean);
     sandbox.write("lab/mine.cat", format!("\u{feff}My fit\r\n\r\n{}\r\n# the end\r\n", ROWS.replace('\n', "\r\n")));
     assert_eq!(lines(&sandbox, &all), clean);
     let table = format!("\u{feff}{}", TABLE.replace("lg", "log10").replace(' ', "\t"));
@@ -110,6 +116,84 @@ fn each_line_is_taken_once_among_versions_and_halves() {
     assert_eq!((count(&after), after.len()), (count(&before), before.len() + 1));
     for name in ["HCN;v=0;", "CS;v=0,1;", "CH3CN;v=0;", "CH3CCH;v=0;A", "CH3CCH;v=0;E"] {
         assert!(after.iter().any(|entry| entry.name == name), "{name}");
+    }
+}
+
+/// Runs blind on the spectrum of some species in one gas, and gives the species of each line above 0.1 K.
+fn carriers(sandbox: &Sandbox, species: &[&str], fwhm_kms: f64, window: &str, options: &[&str]) -> Vec<String> {
+    let block = |name: &&str| {
+        let column_cm2 = fwhm_kms
+            * if *name == "C" {
+                1e17
+            } else if *name == "CO" {
+                1e16
+            } else {
+                1e13
+            };
+        let gas = format!(
+            "size_arcsec = 100, t_ex_k = 30, column_cm2 = {column_cm2:e}, fwhm_kms = {fwhm_kms}, offset_kms = 0"
+        );
+        format!("[[molecule]]\nspecies = '{name}'\ncomponents = [{{ {gas} }}]\n")
+    };
+    sandbox.write("truth.toml", species.iter().map(block).collect::<String>());
+    let both = ["--catalog", "plain.db", "--v-lsr-kms", "0", "--force"];
+    let model = ["model", "truth.toml", "--window", window, "--dish-m", "30", "--noise-k", "0.01", "--out", "mock.h5"];
+    sandbox.ok(&[&model[..], &both].concat());
+    sandbox.ok(&[&["run", "mock.h5"], options, &both].concat());
+    let rows = sandbox.rows("results/lines.csv");
+    rows.iter().filter(|row| row["peak_k"].parse::<f64>().unwrap() > 0.1).map(|row| row["species"].clone()).collect()
+}
+
+#[test]
+fn hyperfine_structure_is_fitted_where_the_lines_resolve_it() {
+    let sandbox = Sandbox::with_example();
+    let script = "INSERT INTO Transitions SELECT 'HCN;v=0;hyp1', T_Frequency + column1, T_EinsteinA, 0, column2, '', ''
+            FROM Transitions, (VALUES (-1.19, 3), (0.245, 5), (2.33, 1)) WHERE T_Name = 'HCN;v=0;' AND T_Frequency < 9e4;
+        CREATE TEMP TABLE p AS SELECT * FROM Partitionfunctions WHERE PF_Name = 'HCN;v=0;';
+        UPDATE p SET PF_Name = 'HCN;v=0;hyp1'; INSERT INTO Partitionfunctions SELECT * FROM p";
+    unpacked_example(&sandbox).execute_batch(script).unwrap();
+    let (truth, window) = (["HCN;v=0;hyp1", "HCO+"], "85000,92000,0.1");
+    let resolved = [truth[0], truth[0], truth[0], "HCO+;v=0;"];
+    assert_eq!(carriers(&sandbox, &truth, 1.2, window, &[]), resolved);
+    assert_eq!(carriers(&sandbox, &truth, 1.2, window, &["--species", "HCN,HCO+"]), resolved);
+    assert_eq!(carriers(&sandbox, &truth, 22.0, window, &[]), ["HCN;v=0;", "HCO+;v=0;"]);
+    assert_eq!(carriers(&sandbox, &truth, 22.0, window, &["--species", "HCN;v=0;hyp1,HCO+"]), resolved[2..]);
+    // A model may name the other twin than the run took.
+    sandbox.write("other.toml", sandbox.read("results/model.toml").replace("hyp1", ""));
+    sandbox.ok(&["refit", "other.toml", "--from", "results"]);
+    let rows = sandbox.rows("results-refit/species.csv");
+    assert_eq!(rows.iter().filter(|row| row["species"].starts_with("HCN;") && row["component"] == "1").count(), 1);
+}
+
+#[test]
+fn atomic_carbon_is_found() {
+    let sandbox = Sandbox::with_example();
+    let script = "INSERT INTO Transitions VALUES ('12C', 492160.651, 7.99e-8, 0, 3, 'J = 1; ', 'J = 0; '),
+            ('CO;v=0;', 461040.768, 6.13e-6, 23.07, 9, '4', '3');
+        INSERT INTO Partitionfunctions (PF_Name, PF_9_375, PF_37_500, PF_300_000) VALUES ('12C', 1.25, 3.54, 7.83)";
+    unpacked_example(&sandbox).execute_batch(script).unwrap();
+    assert_eq!(carriers(&sandbox, &["CO", "C"], 4.0, "460000,493000,2", &[]), ["CO;v=0;", "12C;v=0;"]);
+    assert_eq!(lines(&sandbox, &["[CI]", "--catalog", "plain.db"])[0][1], "12C;v=0;");
+}
+
+#[test]
+fn the_partition_tables_own_names_are_understood() {
+    let sandbox = Sandbox::new();
+    let names = ["NH3-wHFS", "gGg' glycol", "g-Propanal, v=0", "c-C3H2", "c-C3H2, 13C2D", "KCN,KNC", "N2O", "N2O"];
+    let mut table = String::from("tag name #lines lg(Q(300)) lg(Q(150))\n");
+    for (tag, name) in (90501..).zip(names) {
+        table += &format!("{tag} {name} 1 3.0 2.5\n");
+        let row = format!(
+            "{:13.4}  0.0100 -5.0000 3    0.0000  3{tag:7} 101 1           0\n",
+            f64::from(tag * 50 - 4_400_000)
+        );
+        sandbox.write(&format!("mine/c0{tag}.cat"), row);
+    }
+    sandbox.write("mine/partition_function.html", table);
+    let found = |typed: &[&str]| lines(&sandbox, &[typed, &["--catalog", "mine"]].concat()).len();
+    assert_eq!(found(&["--range", "1,1e6"]), names.len());
+    for typed in ["NH3", "ethylene glycol", "gGg-(CH2OH)2", "propanal", "c-C3H2", "KCN", "N2O;v=0;#1"] {
+        assert_eq!(found(&[typed]), 1, "{typed}");
     }
 }
 

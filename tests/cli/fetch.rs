@@ -1,7 +1,12 @@
 //! `catalog fetch`, against a server that each test starts on this machine.
 
+#[path = "stand_in.rs"]
+mod stand_in;
+
 use crate::catalog::{ROWS, TABLE};
 use crate::common::{Ran, Sandbox, assert_mentions, project};
+use flate2::{Compression, write::GzEncoder};
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
@@ -87,4 +92,43 @@ fn a_bad_download_never_replaces_a_good_one() {
     let kept: Vec<_> = sandbox.path(".cache").read_dir().unwrap().map(|file| file.unwrap().file_name()).collect();
     assert_eq!(kept, ["cdms.db.gz"]);
     assert_eq!(std::fs::read(sandbox.path(".cache/cdms.db.gz")).unwrap(), database());
+}
+
+#[test]
+fn the_readme_route_works_on_a_database_of_the_official_size() {
+    let sandbox = Sandbox::with_example();
+    stand_in::write(&sandbox.path("example-catalog.db.gz"), &sandbox.path("official.db"));
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    std::io::copy(&mut BufReader::new(std::fs::File::open(sandbox.path("official.db")).unwrap()), &mut packed).unwrap();
+    std::fs::remove_file(sandbox.path("official.db")).unwrap();
+    let fetched = fetch(&sandbox, &[], vec![whole(packed.finish().unwrap())]).0.succeeded();
+    let counts: Vec<usize> = fetched.stdout.split(' ').filter_map(|word| word.parse().ok()).collect();
+    assert!(counts[0] > 1000 && counts[1] > 3_000_000, "{}", fetched.stdout);
+    assert_eq!(fetched.stderr.matches("Indexing").count(), 1, "{}", fetched.stderr);
+
+    let ran = sandbox.ok(&["example-spectrum.h5"]);
+    assert!(!ran.stderr.contains("Indexing") && ran.stderr.lines().count() < 30, "{}", ran.stderr);
+    sandbox.ok(&["example-spectrum.h5", "--catalog", "example-catalog.db.gz", "--out", "small"]);
+    // Neither the filler nor a second version of a list changes what is found.
+    let [large, small] = ["results", "small"].map(|run| {
+        let mut columns = BTreeMap::new();
+        for row in sandbox.rows(&format!("{run}/species.csv")).iter().filter(|row| row["status"] == "accepted") {
+            *columns.entry(row["species"].clone()).or_insert(0.0) += row["beam_column_cm2"].parse::<f64>().unwrap();
+        }
+        columns
+    });
+    assert_eq!(large.len(), small.len(), "{large:?}");
+    for (name, column_cm2) in small {
+        let ratio = large[if name == "SiO;v=0;" { "SiO;v=0;#1" } else { &name }] / column_cm2;
+        assert!((ratio - 1.0).abs() < 0.1, "{name}: {ratio}");
+    }
+    assert_mentions(&sandbox.ok(&["what", "90976.7"]).stdout, &["1. HCCCN;v=0;", "In the model"]);
+    assert_mentions(&sandbox.ok(&["catalog", "lines", "atomic carbon"]).stdout, &["492160.6510", "0.0500  1 - 0"]);
+
+    // The twin that is asked for takes the other's place.
+    sandbox.ok(&["refit", "--accept", "HCCCN;v=0;hyp1"]);
+    let species = sandbox.read("results-refit/species.csv");
+    assert!(species.contains("\"HCCCN;v=0;hyp1\",accepted") && !species.contains("\"HCCCN;v=0;\""));
+    sandbox.ok(&["export"]);
+    assert_mentions(&sandbox.read("results/export/species.tex"), &["CH$_{3}$CN", "SiO"]);
 }

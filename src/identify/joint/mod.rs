@@ -23,7 +23,7 @@ pub use tasks::{DecoyTask, ReviseTask, SearchTask};
 
 use super::conditions::Conditions;
 use super::findings::Findings;
-use crate::catalog::{Entry, recombination};
+use crate::catalog::{Entry, recombination, resolve_hyperfine};
 use crate::executor::Executor;
 use crate::forward::ForwardModel;
 use crate::settings::Settings;
@@ -47,6 +47,7 @@ pub fn run(
     executor: &mut dyn Executor,
 ) -> Result<Findings> {
     let mut conditions = Conditions::new(settings, survey);
+    resolve_hyperfine(&mut entries, conditions.fwhm_kms, survey);
     let band = conditions.resolved_band(settings, survey);
     conditions.locate_source(settings, &band, &entries);
 

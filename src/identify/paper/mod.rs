@@ -10,7 +10,7 @@ pub use pack::parameters;
 use super::conditions::Conditions;
 use super::features::Lines;
 use super::findings::{Estimate, Findings, Status, Verdict};
-use crate::catalog::{Entry, recombination};
+use crate::catalog::{Entry, recombination, resolve_hyperfine};
 use crate::executor::Executor;
 use crate::forward::ForwardModel;
 use crate::identify::paper::matching::Observed;
@@ -36,11 +36,12 @@ const WIDEST_CHANNEL_FWHM: f64 = 1.5;
 pub fn run(
     settings: &Settings,
     survey: &Survey,
-    entries: Vec<Entry>,
+    mut entries: Vec<Entry>,
     known: Vec<Molecule>,
     executor: &mut dyn Executor,
 ) -> Result<Findings> {
     let mut conditions = Conditions::new(settings, survey);
+    resolve_hyperfine(&mut entries, conditions.fwhm_kms, survey);
     if settings.v_lsr_kms.is_none() {
         conditions.locate_source(settings, &conditions.resolved_band(settings, survey), &entries);
     }

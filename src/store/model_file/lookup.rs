@@ -70,7 +70,13 @@ pub(super) fn gather_known(
         return Ok(());
     }
     let species = Selection::Listed(typed.iter().map(|(name, _)| name.to_string()).collect());
-    entries.extend(catalog.entries(&species, rest_ranges_mhz)?);
+    for entry in catalog.entries(&species, rest_ranges_mhz)? {
+        // A version that is asked for takes the place of the run's own, so that no line counts twice.
+        match entries.iter_mut().find(|known| known.is_version_of(&entry)) {
+            Some(known) => *known = entry,
+            None => entries.push(entry),
+        }
+    }
     let lookup = Lookup::new(entries);
     let absent: Vec<&str> = typed.iter().map(|(name, _)| *name).filter(|name| lookup.find(name).is_empty()).collect();
     if !absent.is_empty() {

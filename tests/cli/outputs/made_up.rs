@@ -25,7 +25,7 @@ fn entry(name: &str, first_mhz: f64) -> Entry {
         label: format!("{} - {n}", n + 1),
     };
     let partition = Partition { ln_temp_k: vec![1.0, 6.0], ln_q: vec![4.0, 9.0] };
-    Entry { name: name.into(), origin: HOSTILE.into(), lines: (0..5).map(line).collect(), partition }
+    Entry::new(name.into(), HOSTILE.into(), (0..5).map(line).collect(), partition)
 }
 
 /// Three accepted entries with five lines each, of which the data lacks methanol's last; a candidate; an entry that
