@@ -27,6 +27,8 @@ pub mod settings;
 
 pub mod survey;
 
+pub mod collisions;
+
 pub mod catalog;
 
 pub mod source;

@@ -1,7 +1,8 @@
-//! Downloads the CDMS database, and single CDMS and JPL entries, into the user's cache.
+//! Downloads the CDMS database, single CDMS and JPL entries, and collision rates into the user's cache.
 
 use super::index::Index;
 use super::{INDEX_FOLDER, source, tables};
+use crate::collisions::Rates;
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::fs::{self, File};
@@ -15,9 +16,11 @@ pub const DATABASE_URL: &str =
     "https://cdms.astro.uni-koeln.de/static/cdms/download/official/cdms_sqlite__official-version__2024-01-01.db.gz";
 const CDMS_URL: &str = "https://cdms.astro.uni-koeln.de/classic/entries";
 const JPL_URL: &str = "https://spec.jpl.nasa.gov/ftp/pub/catalog";
+const LAMDA_URL: &str = "https://home.strw.leidenuniv.nl/~moldata/datafiles";
 
 const DATABASE_FILE: &str = "cdms.db.gz";
 const ENTRIES_FOLDER: &str = "entries";
+const RATES_FOLDER: &str = "rates";
 /// The pause before each further attempt.
 const PAUSES: [Duration; 4] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(15)];
@@ -35,7 +38,7 @@ pub fn fetched(cache: &Path) -> Vec<PathBuf> {
 pub fn database(url: &str, cache: &Path) -> Result<PathBuf> {
     let scratch = scratch(cache)?;
     let draft = scratch.path().join(DATABASE_FILE);
-    download(url, &draft)?;
+    download(url, &draft, "--catalog")?;
     let index = check(&draft, url, scratch.path())?;
     let file = cache.join(DATABASE_FILE);
     fs::rename(draft, &file)?;
@@ -54,7 +57,7 @@ pub fn entry(tag: u32, mirror: Option<&str>, cache: &Path) -> Result<PathBuf> {
     let draft = scratch.path().join("new");
     fs::create_dir(&draft)?;
     for file in [&name, table] {
-        download(&format!("{base}/{file}"), &draft.join(file))?;
+        download(&format!("{base}/{file}"), &draft.join(file), "--catalog")?;
     }
     check(&draft.join(&name), &format!("{base}/{name}"), scratch.path())?;
     let folder = cache.join(ENTRIES_FOLDER).join(format!("{tag:06}"));
@@ -64,6 +67,33 @@ pub fn entry(tag: u32, mirror: Option<&str>, cache: &Path) -> Result<PathBuf> {
     }
     fs::rename(draft, &folder)?;
     Ok(folder)
+}
+
+pub fn rates_folder(cache: &Path) -> PathBuf {
+    cache.join(RATES_FOLDER)
+}
+
+/// Where the file that LAMDA calls `name` is kept. A formula may be typed in capitals, and `.dat` may be left out.
+pub fn rates_file(name: &str, cache: &Path) -> Result<PathBuf> {
+    let stem = name.trim().trim_end_matches(".dat");
+    let is_plain = !stem.is_empty() && stem.chars().all(|c| c.is_ascii_alphanumeric() || "+-_@".contains(c));
+    ensure!(is_plain, "{name:?} is not the name of a LAMDA file, such as co, hco+ or oh2co-h2");
+    let (formula, source) = stem.split_at(stem.find('@').unwrap_or(stem.len()));
+    Ok(rates_folder(cache).join(format!("{}{source}.dat", formula.to_lowercase())))
+}
+
+pub fn rates(name: &str, mirror: Option<&str>, cache: &Path) -> Result<(PathBuf, Rates)> {
+    let file = rates_file(name, cache)?;
+    let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let url = format!("{}/{name}", mirror.unwrap_or(LAMDA_URL).trim_end_matches('/'));
+    let scratch = scratch(cache)?;
+    let draft = scratch.path().join(&name);
+    download(&url, &draft, "--rates")?;
+    let rates =
+        Rates::read(&draft).map_err(|error| anyhow!("what came from {url} is not kept: {}", error.root_cause()))?;
+    fs::create_dir_all(rates_folder(cache))?;
+    fs::rename(draft, &file)?;
+    Ok((file, rates))
 }
 
 /// Inside the cache, so that a finished file is moved into place in one step.
@@ -83,7 +113,8 @@ fn check(draft: &Path, url: &str, scratch: &Path) -> Result<Index> {
     Ok(source::open_all(&[draft.into()], &scratch.join(INDEX_FOLDER)).map_err(refusal)?.remove(0).1)
 }
 
-fn download(url: &str, path: &Path) -> Result<()> {
+/// `option` is the one with which a user can give such a file instead.
+fn download(url: &str, path: &Path, option: &str) -> Result<()> {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but spares clusters a large C build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
@@ -102,8 +133,9 @@ fn download(url: &str, path: &Path) -> Result<()> {
                 std::thread::sleep(*pause);
             }
             None => {
-                return Err(error
-                    .context(format!("cannot download {url} (copy it by other means, and give it with --catalog)")));
+                return Err(
+                    error.context(format!("cannot download {url} (copy it by other means, and give it with {option})"))
+                );
             }
         }
     }

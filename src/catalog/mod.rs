@@ -10,6 +10,7 @@ mod label;
 mod names;
 mod partition;
 mod pickett;
+pub mod rates;
 pub mod recombination;
 mod select;
 mod source;
@@ -28,9 +29,11 @@ pub use names::Names;
 pub use partition::{Partition, Tabulated};
 pub use select::Catalog;
 
+use crate::collisions::Rates;
 use crate::physics::K_PER_MHZ;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// Names the folder for downloads and indexes, where the user's usual cache will not do.
 const CACHE_VARIABLE: &str = "SPECTUNER_CACHE";
@@ -53,11 +56,13 @@ pub struct Entry {
     pub partition: Partition,
     /// The same lines with ever finer hyperfine structure, until [`resolve_hyperfine`] has chosen among them.
     pub twins: Vec<Entry>,
+    /// One file for each of its forms, once a model takes it out of LTE.
+    pub rates: Vec<Arc<Rates>>,
 }
 
 impl Entry {
     pub fn new(name: String, origin: String, lines: Vec<Line>, partition: Partition) -> Self {
-        Self { name, origin, lines, partition, twins: Vec::new() }
+        Self { name, origin, lines, partition, twins: Vec::new(), rates: Vec::new() }
     }
 
     pub fn formula(&self) -> &str {

@@ -15,12 +15,15 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Download the CDMS database, or single CDMS and JPL entries, for later runs to use by default
+    /// Download the CDMS database, single CDMS and JPL entries, or collision rates, for later runs to use
     Fetch {
         /// Tags of single entries, such as 28503 (CDMS) or 28001 (JPL) [default: the whole database]
         #[arg(value_name = "TAG", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..1_000_000))]
         tags: Vec<u32>,
-        /// Another address for the database, or for the folder that holds the entries and their table
+        /// Names of LAMDA's files of collision rates, such as co, hco+ or oh2co-h2
+        #[arg(long, value_name = "NAME", value_delimiter = ',', num_args = 1.., conflicts_with = "tags")]
+        rates: Vec<String>,
+        /// Another address for the database, or for the folder that holds the entries and their table, or the rates
         #[arg(long, value_name = "URL")]
         url: Option<String>,
     },
@@ -61,7 +64,8 @@ impl Search {
 pub fn run(args: Args) -> Result<()> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     match args.action {
-        Action::Fetch { tags, url } => download(&tags, url.as_deref(), &mut out)?,
+        Action::Fetch { tags, rates, url } if rates.is_empty() => download(&tags, url.as_deref(), &mut out)?,
+        Action::Fetch { rates, url, .. } => download_rates(&rates, url.as_deref(), &mut out)?,
         Action::List(search) => list(&search, &mut out)?,
         Action::Lines { search, max_e_up_k, min_einstein_a } => {
             lines(&search, max_e_up_k.unwrap_or(f64::INFINITY), min_einstein_a.unwrap_or(0.0), &mut out)?;
@@ -87,6 +91,17 @@ fn download(tags: &[u32], url: Option<&str>, out: &mut impl Write) -> Result<()>
         return announce(fetch::database(url.unwrap_or(fetch::DATABASE_URL), &cache)?);
     }
     tags.iter().try_for_each(|&tag| announce(fetch::entry(tag, url, &cache)?))
+}
+
+fn download_rates(names: &[String], url: Option<&str>, out: &mut impl Write) -> Result<()> {
+    for name in names {
+        let (path, rates) = fetch::rates(name, url, &catalog::cache_folder())?;
+        let partners: Vec<&str> = rates.tables.iter().map(|table| table.partner.name()).collect();
+        let (levels, lines) = (rates.levels.len(), rates.transitions.len());
+        writeln!(out, "{}: {levels} levels and {lines} lines, with {}", path.display(), partners.join(" and "))?;
+        out.flush()?;
+    }
+    Ok(())
 }
 
 fn list(search: &Search, out: &mut impl Write) -> Result<()> {

@@ -4,6 +4,7 @@ mod catalog;
 mod describe;
 mod evaluate;
 mod example;
+mod excite;
 mod export;
 mod frequency;
 mod import;
@@ -83,6 +84,8 @@ enum Command {
     What(what::Args),
     /// Compute the spectrum of a model
     Model(model::Args),
+    /// Solve the excitation of a molecule out of LTE, for one cloud or a grid
+    Excite(excite::Args),
     /// Write a run's report again
     Report(report::Args),
     /// Write a run's tables and figures for a paper or another program
@@ -118,6 +121,7 @@ impl Command {
             Self::Refit(args) => refit::run(args),
             Self::What(args) => what::run(args),
             Self::Model(args) => model::run(args),
+            Self::Excite(args) => excite::run(args),
             Self::Report(args) => report::run(args),
             Self::Export(args) => export::run(args),
             Self::Evaluate(args) => evaluate::run(args),

@@ -151,6 +151,6 @@ pub(super) fn unit_of(name: &str) -> Option<&'static str> {
 }
 
 /// Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text.
-fn inert(text: &str) -> Cow<'_, str> {
+pub fn inert(text: &str) -> Cow<'_, str> {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text.into() }
 }

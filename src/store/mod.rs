@@ -12,7 +12,7 @@ mod tables;
 mod totals;
 
 pub use crate::survey::hdf5::without_locks;
-pub use columns::Table;
+pub use columns::{Table, inert};
 pub use tables::carrier_name;
 
 use crate::cores;

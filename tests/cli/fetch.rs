@@ -5,6 +5,7 @@ mod stand_in;
 
 use crate::catalog::{ROWS, TABLE};
 use crate::common::{Ran, Sandbox, assert_mentions, project};
+use crate::rotor::rotor_text;
 use flate2::{Compression, write::GzEncoder};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
@@ -71,6 +72,22 @@ fn a_jpl_entry_comes_with_its_own_table() {
         assert_eq!(asked, ["/here/c028099.cat", "/here/catdir.cat"]);
     }
     assert_mentions(&sandbox.ok(&["catalog", "list"]).stdout, &["CO;v=0;", "JPL 28099"]);
+}
+
+#[test]
+fn rates_are_fetched_by_name_and_a_bad_file_is_not_kept() {
+    let sandbox = Sandbox::new();
+    let [hco, so2] = ["HCO+", "SO2"].map(|name| whole(rotor_text(name, 44_594.0, 3.9, 8)));
+    let (ran, asked) = fetch(&sandbox, &["--rates", "HCO+,so2@lowT.dat"], vec![hco, so2]);
+    assert_mentions(&ran.succeeded().stdout, &["rates/hco+.dat: 8 levels and 7 lines, with H2"]);
+    assert_eq!(asked, ["/here/hco+.dat", "/here/so2@lowT.dat"]);
+    assert_mentions(
+        &fetch(&sandbox, &["--rates", "hco+"], vec![whole("<html>Moved</html>")]).0.failed(),
+        &["not kept"],
+    );
+    assert_mentions(&fetch(&sandbox, &["--rates", "../hco+"], Vec::new()).0.failed(), &["not the name"]);
+    let ran = sandbox.ok(&["excite", "HCO+", "--t-kin-k", "10", "--n-h2-cm3", "1e4", "--column-cm2", "1e12"]);
+    assert_mentions(&ran.stdout, &["89188.0000"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod common;
 
 mod catalog;
 mod cluster;
+mod excite;
 mod fetch;
 mod maps;
 mod models;
@@ -13,6 +14,7 @@ mod outputs;
 mod reference;
 mod released;
 mod review;
+mod rotor;
 mod sky;
 mod spectra;
 mod usage;
