@@ -26,10 +26,10 @@ fn unit_of(text: &str) -> Option<&str> {
 }
 
 fn in_unit(text: &str, unit: Option<&str>) -> Result<f64, String> {
-    let unit = unit.unwrap_or("MHz").parse::<AxisUnit>().ok().filter(|unit| !unit.is_velocity());
+    let unit = unit.unwrap_or("MHz").parse::<AxisUnit>().ok();
     let number = number_of(text).trim().parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
     number
         .zip(unit)
-        .map(|(number, unit)| number * unit.scale())
+        .and_then(|(number, unit)| unit.freq_mhz(number).filter(|mhz| mhz.is_finite()))
         .ok_or(format!("{text:?} is no frequency such as 230538 or 230.538GHz"))
 }

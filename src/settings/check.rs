@@ -98,6 +98,8 @@ impl Spectrum {
         within("dish_m", self.dish_m, 0.1..=1e7)?;
         within("beam_arcsec", self.beam_arcsec.iter().copied(), SIZE_ARCSEC)?;
         within("rest_mhz", self.rest_mhz, FREQ_MHZ)?;
+        within("position_deg", self.position_deg.map(|[ra, _]| ra), -360.0..=360.0)?;
+        within("position_deg", self.position_deg.map(|[_, dec]| dec), -90.0..=90.0)?;
         within("solid_angle_arcsec2", self.solid_angle_arcsec2, 1e-8..=1e12)?;
         within("beam_efficiency", self.beam_efficiency, 0.01..=1.0)?;
         within("noise_k", self.noise_k, 1e-9..=1e6)?;

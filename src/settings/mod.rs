@@ -9,8 +9,8 @@ mod units;
 pub use check::V_LSR_KMS;
 pub(crate) use file::one_or_many;
 pub use numbers::Numbers;
-pub use spectrum::{Doppler, Spectrum};
-pub use units::{AxisUnit, FluxUnit};
+pub use spectrum::{Doppler, RestFrame, Spectrum};
+pub use units::{AxisKind, AxisUnit, FluxKind, FluxUnit};
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

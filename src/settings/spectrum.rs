@@ -19,10 +19,10 @@ pub struct Spectrum {
     #[arg(long, value_name = "ARCSEC", value_delimiter = ',', help_heading = HEADING)]
     #[serde(deserialize_with = "one_or_many")]
     pub beam_arcsec: Vec<f64>,
-    /// The unit of the spectral axis: Hz, kHz, MHz, GHz, THz, m/s or km/s
+    /// The unit of the spectral axis: Hz to THz, m/s, km/s, a wavelength such as mm or um, or cm-1
     #[arg(long, value_name = "UNIT", help_heading = HEADING)]
     pub axis_unit: Option<AxisUnit>,
-    /// The unit of intensity: K, mK, Jy/beam, mJy/beam, Jy or mJy
+    /// The unit of intensity: K, Jy, Jy/beam, Jy/pixel, Jy/arcsec2 or Jy/sr, which may start with m or u
     #[arg(long, value_name = "UNIT", help_heading = HEADING)]
     pub unit: Option<FluxUnit>,
     /// The frequency at zero velocity, for a velocity axis
@@ -31,12 +31,18 @@ pub struct Spectrum {
     /// The definition of a velocity axis
     #[arg(long, ignore_case = true, help_heading = HEADING)]
     pub doppler: Option<Doppler>,
+    /// The velocity frame of the axis [default: what the file says, or else lsr]
+    #[arg(long, ignore_case = true, help_heading = HEADING)]
+    pub frame: Option<RestFrame>,
     /// The source's J2000 position, which converts a barycentric or heliocentric axis to the LSR
     #[arg(long, value_name = "RA,DEC", value_parser = pair::<f64>, help_heading = HEADING)]
     pub position_deg: Option<[f64; 2]>,
-    /// The solid angle that a flux in Jy was summed over
+    /// The solid angle that a flux in Jy was summed over, or that of a pixel for Jy/pixel
     #[arg(long, value_name = "ARCSEC2", help_heading = HEADING)]
     pub solid_angle_arcsec2: Option<f64>,
+    /// The number of pixels that a region's sum was taken over
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    pub region_pixels: Option<std::num::NonZeroU32>,
     /// Intensities are divided by this, to go from antenna to main-beam temperature
     #[arg(long, value_name = "ETA", help_heading = HEADING)]
     pub beam_efficiency: Option<f64>,
@@ -65,10 +71,14 @@ pub struct Spectrum {
     /// The columns of a text file or a FITS table that hold the axis and the intensity, from 1
     #[arg(long, value_name = "X,Y", value_parser = pair::<usize>, help_heading = HEADING)]
     pub columns: Option<[usize; 2]>,
-    /// The rows of an SDFITS table to use, from 1; those on one axis are averaged [default: all]
+    /// The spectra of an SDFITS table or a CLASS file to use, from 1; those on one axis are averaged [default: all]
     #[arg(long, value_name = "N,..", value_delimiter = ',', help_heading = HEADING)]
     #[serde(deserialize_with = "one_or_many")]
     pub rows: Vec<usize>,
+    /// Of a file's spectra, use those with all these names: a source, line, telescope, extension or dataset; * is any text
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', help_heading = HEADING)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub select: Vec<String>,
     /// The pixel of a cube, from 0
     #[arg(long, value_name = "X,Y", value_parser = pair::<usize>, help_heading = HEADING)]
     pub pixel: Option<[usize; 2]>,
@@ -85,6 +95,15 @@ pub enum Doppler {
     Radio,
     Optical,
     Relativistic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum RestFrame {
+    Lsr,
+    Barycentric,
+    Heliocentric,
+    Topocentric,
 }
 
 impl Spectrum {
@@ -105,6 +124,8 @@ impl Spectrum {
             unit: flags.unit.or(self.unit),
             rest_mhz: flags.rest_mhz.or(self.rest_mhz),
             doppler: flags.doppler.or(self.doppler),
+            frame: flags.frame.or(self.frame),
+            region_pixels: flags.region_pixels.or(self.region_pixels),
             position_deg: flags.position_deg.or(self.position_deg),
             solid_angle_arcsec2: flags.solid_angle_arcsec2.or(self.solid_angle_arcsec2),
             beam_efficiency: flags.beam_efficiency.or(self.beam_efficiency),
@@ -117,6 +138,7 @@ impl Spectrum {
             repair: flags.repair.or(self.repair),
             columns: flags.columns.or(self.columns),
             rows: if flags.rows.is_empty() { self.rows } else { flags.rows },
+            select: if flags.select.is_empty() { self.select } else { flags.select },
             pixel: flags.pixel.or(self.pixel),
             radius_arcsec: flags.radius_arcsec.or(self.radius_arcsec),
         }

@@ -3,9 +3,9 @@
 use super::direction::Direction;
 use super::grid::Grid;
 use super::trace::{Stated, Unit, median};
-use super::{Beam, Frame, Window, clean};
+use super::{Beam, Frame, Standard, Window, clean};
 use crate::physics::C_KMS;
-use crate::settings::{AxisUnit, Doppler, FluxUnit, Spectrum};
+use crate::settings::{AxisUnit, Doppler, FluxKind, FluxUnit, RestFrame, Spectrum};
 use anyhow::{Result, anyhow, bail, ensure};
 use std::f64::consts::{LN_2, PI};
 use std::ops::RangeInclusive;
@@ -14,6 +14,9 @@ use std::ops::RangeInclusive;
 const K_PER_JY: f64 = 1.22212e6;
 /// A Gaussian beam's solid angle over the product of its axes.
 const BEAM_AREA: f64 = PI / (4.0 * LN_2);
+const ARCSEC2_PER_SR: f64 = (648_000.0 / PI) * (648_000.0 / PI);
+/// A beam that a header gives is no wider than that of a dish of this size.
+const SMALLEST_DISH: Beam = Beam::Dish { diameter_m: 0.3 };
 /// Numbers in this range cannot be a radio frequency in GHz or in Hz, nor a velocity.
 const PLAINLY_MHZ: RangeInclusive<f64> = 5e3..=5e6;
 const RADIO_MHZ: RangeInclusive<f64> = 10.0..=3e7;
@@ -36,6 +39,7 @@ impl Conversion {
         let freq_mhz = frequencies(axis, stated, options, notes);
         let unit = flux_unit(stated, options, notes);
         let region = unit.as_ref().map_or(Ok(None), |&unit| region_arcsec(unit, options));
+        let area = unit.as_ref().map_or(Ok(None), |&unit| area_arcsec2(unit, stated, options));
         let beam = match (options.beam().or(stated.beam), &region) {
             (Some(beam), _) => checked(beam),
             (None, Ok(Some(arcsec))) => Ok(round(*arcsec)),
@@ -46,26 +50,38 @@ impl Conversion {
                 remedy("dish_m", "DIAMETER")
             )),
         };
-        let faults = [freq_mhz.as_ref().err(), unit.as_ref().err(), region.as_ref().err(), beam.as_ref().err()];
+        let faults = [
+            freq_mhz.as_ref().err(),
+            unit.as_ref().err(),
+            region.as_ref().err(),
+            area.as_ref().err(),
+            beam.as_ref().err(),
+        ];
         let faults: Vec<_> = faults.iter().flatten().map(|fault| fault.to_string()).collect();
         ensure!(faults.is_empty(), "{}", faults.join("; and\n  "));
         let (freq_mhz, unit, region_arcsec, beam) = (freq_mhz?, unit?, region?, beam?);
+        let (area_arcsec2, middle_mhz) = (area?, freq_mhz[freq_mhz.len() / 2]);
+        ensure!(
+            options.beam().is_some()
+                || stated.beam.is_none_or(|own| own.arcsec(middle_mhz) < SMALLEST_DISH.arcsec(middle_mhz)),
+            "its {beam} is too wide for any telescope: BMAJ and BMIN are in degrees. Correct them, or set beam_arcsec"
+        );
 
         let own_beams = if options.beam().is_some() { &[][..] } else { &stated.channel_beams_arcsec2 };
         let scale = unit.scale() / options.beam_efficiency.unwrap_or(1.0);
         let gain = freq_mhz.iter().enumerate().map(|(channel, &mhz)| {
-            let arcsec2 = match (unit, region_arcsec) {
-                (FluxUnit::Kelvin | FluxUnit::Millikelvin, _) => return scale as f32,
-                (_, Some(arcsec)) => arcsec * arcsec,
+            let arcsec2 = match area_arcsec2 {
+                _ if unit.kind == FluxKind::Kelvin => return scale as f32,
+                Some(area_arcsec2) => area_arcsec2 / BEAM_AREA,
                 _ => own_beams.get(channel).copied().unwrap_or_else(|| beam.arcsec(mhz).powi(2)),
             };
             (scale * K_PER_JY / ((mhz * 1e-3).powi(2) * arcsec2)) as f32
         });
         let gain = gain.collect();
-        if unit != FluxUnit::Kelvin {
+        if unit != FluxUnit::KELVIN {
             notes.push(format!("{unit} was converted to K"));
         }
-        let beam_arcsec = beam.arcsec(freq_mhz[freq_mhz.len() / 2]);
+        let beam_arcsec = beam.arcsec(middle_mhz);
         let wider_arcsec = region_arcsec.or(stated.radius_arcsec.map(|radius| circle_beam_arcsec(beam_arcsec, radius)));
         let wider_arcsec = wider_arcsec.filter(|&arcsec| arcsec > 1.01 * beam_arcsec);
         notes.extend(wider_arcsec.map(|arcsec| format!("the region dilutes a source as a {arcsec:.3}\" beam would")));
@@ -98,23 +114,32 @@ impl Conversion {
 }
 
 impl Spectrum {
-    pub(super) fn direction(&self) -> Option<Direction> {
-        self.position_deg.map(|[ra_deg, dec_deg]| Direction::j2000(ra_deg, dec_deg))
+    /// The frame of an axis, from what the file says about it and about the source's position, and from the settings.
+    pub(super) fn frame(&self, own: Frame, position: Option<Direction>) -> Frame {
+        let given = self.frame.map(|frame| match frame {
+            RestFrame::Lsr => Standard::Lsr,
+            RestFrame::Barycentric | RestFrame::Heliocentric => Standard::Barycentre,
+            RestFrame::Topocentric => Standard::Telescope,
+        });
+        let given_position = self.position_deg.map(|[ra_deg, dec_deg]| Direction::j2000(ra_deg, dec_deg));
+        given.map_or(own, |standard| own.restated(standard)).towards(given_position.or(position))
     }
 
-    fn beam(&self) -> Option<Beam> {
+    pub(super) fn beam(&self) -> Option<Beam> {
         Beam::from_settings(self.dish_m, &self.beam_arcsec)
     }
 }
 
 /// How to give a setting, in the file and as a flag.
 pub(super) fn remedy(key: &str, value: &str) -> String {
-    format!("set {key} = {value} (--{} {})", key.replace('_', "-"), value.replace(['"', '[', ']', ' '], ""))
+    let is_quoted = value.starts_with('"') && value.contains(' ');
+    let flag = if is_quoted { value.into() } else { value.replace(['"', '[', ']', ' '], "") };
+    format!("set {key} = {value} (--{} {})", key.replace('_', "-"), flag)
 }
 
 /// For a flux in Jy, the width of the beam with the solid angle that it was summed over.
 fn region_arcsec(unit: FluxUnit, options: &Spectrum) -> Result<Option<f64>> {
-    if !matches!(unit, FluxUnit::Jy | FluxUnit::Millijy) {
+    if unit.kind != FluxKind::Jy {
         return Ok(None);
     }
     let Some(area_arcsec2) = options.solid_angle_arcsec2 else {
@@ -126,6 +151,19 @@ fn region_arcsec(unit: FluxUnit, options: &Spectrum) -> Result<Option<f64>> {
         );
     };
     Ok(Some((area_arcsec2 / BEAM_AREA).sqrt()))
+}
+
+/// The solid angle that one of the file's values is the flux in, unless that is the beam's.
+fn area_arcsec2(unit: FluxUnit, stated: &Stated, options: &Spectrum) -> Result<Option<f64>> {
+    let fix = || remedy("solid_angle_arcsec2", "NUMBER");
+    let no_pixel = || anyhow!("{unit} becomes a temperature only with the area of a pixel: {}", fix());
+    Ok(match unit.kind {
+        FluxKind::Kelvin | FluxKind::JyPerBeam => None,
+        FluxKind::Jy => options.solid_angle_arcsec2,
+        FluxKind::JyPerPixel => Some(options.solid_angle_arcsec2.or(stated.pixel_arcsec2).ok_or_else(no_pixel)?),
+        FluxKind::JyPerArcsec2 => Some(1.0),
+        FluxKind::JyPerSr => Some(ARCSEC2_PER_SR),
+    })
 }
 
 fn round(arcsec: f64) -> Beam {
@@ -174,7 +212,7 @@ fn frequencies(axis: &[f64], stated: &Stated, options: &Spectrum, notes: &mut Ve
         (Some(unit), _) | (_, Some(unit)) => unit,
         _ => bare_axis_unit(axis, stated.is_velocity, notes)?,
     };
-    let mut freq_mhz: Vec<f64> = axis.iter().map(|x| x * unit.scale()).collect();
+    let mut freq_mhz: Vec<f64> = axis.iter().map(|&x| unit.freq_mhz(x).unwrap_or(x * unit.scale())).collect();
     if unit.is_velocity() {
         let Some(rest_mhz) = options.rest_mhz.or(stated.rest_mhz) else {
             bail!("its axis is a velocity, and it gives no rest frequency: {}", remedy("rest_mhz", "FREQUENCY"));
@@ -198,7 +236,7 @@ fn bare_axis_unit(axis: &[f64], is_velocity: bool, notes: &mut Vec<String>) -> R
     let (low, high) = extent(axis);
     if !is_velocity && PLAINLY_MHZ.contains(&low) && PLAINLY_MHZ.contains(&high) {
         notes.push("the axis has no stated unit, and was read in MHz".into());
-        return Ok(AxisUnit::Mhz);
+        return Ok(AxisUnit::MHZ);
     }
     let middle = median(axis.iter().copied());
     let (look, unit, rest) = match middle {
@@ -222,10 +260,10 @@ fn flux_unit(stated: &Stated, options: &Spectrum, notes: &mut Vec<String>) -> Re
         }
         (Some(given), _) => Ok(given),
         (_, Unit::Spelled(own)) => own.parse().map_err(|fault| anyhow!("its unit {fault}: convert it, or {fix}")),
-        (_, Unit::Unclear(why)) => bail!("{why}: {fix}, with K, mK, Jy/beam, mJy/beam, Jy or mJy"),
+        (_, Unit::Unclear(why)) => bail!("{why}: {fix}, with {}", FluxUnit::CHOICES),
         (_, Unit::Bare) => {
             notes.push("intensities have no stated unit, and were read in K".into());
-            Ok(FluxUnit::Kelvin)
+            Ok(FluxUnit::KELVIN)
         }
     }
 }

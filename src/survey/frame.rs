@@ -1,7 +1,7 @@
 //! The velocity frame of a frequency axis.
 
 use super::direction::Direction;
-use crate::physics::{C_KMS, combined_kms};
+use crate::physics::{C_KMS, combined_kms, offset_kms};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -108,6 +108,11 @@ impl Frame {
         })
     }
 
+    /// With the standard that the user gave. An axis that moves with the source keeps doing so.
+    pub(super) fn restated(self, standard: Standard) -> Self {
+        if self.at_rest == AtRest::Source { Self { standard, ..self } } else { Self::of(standard) }
+    }
+
     pub fn is_stated(self) -> bool {
         self.standard != Standard::Unstated
     }
@@ -139,13 +144,16 @@ impl Frame {
             // A header that says zero may never have been told the source's velocity.
             (AtRest::Source, None) if self.rest_kms != 0.0 => Some(0.0),
             (AtRest::Source, Some(stated)) if stated.abs() < (stated - self.rest_kms).abs() => Some(stated),
-            _ => Some(v_lsr_kms? - self.rest_kms),
+            _ => Some(offset_kms(self.rest_kms, v_lsr_kms?)),
         }
     }
 
     /// What frequencies in this frame are multiplied by to be in the survey's.
     pub(super) fn ratio_to(self, survey: Self, notes: &mut Vec<String>) -> Result<f64> {
         if !self.is_stated() {
+            let is_lsr = !survey.is_stated() || (survey.standard == Standard::Lsr && survey.rest_kms == 0.0);
+            let assumed = "it states no frame, so it was taken to be in that of the other spectra (see frame)";
+            notes.extend((!is_lsr).then(|| assumed.into()));
             return Ok(1.0);
         }
         let (own, kms, name) = (self.standard.specsys(), self.rest_kms, self.velocity_name());

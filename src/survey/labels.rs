@@ -1,12 +1,15 @@
 //! What a column holds, from its name.
 
 use super::trace::{Stated, Unit};
-use crate::settings::{AxisUnit, Doppler, FluxUnit};
+use super::{Frame, Standard};
+use crate::settings::{AxisKind, AxisUnit, Doppler, FluxUnit};
+use anyhow::{Result, bail, ensure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Role {
     Frequency,
     Velocity,
+    Wavelength,
     Intensity,
     /// An index, an error, a weight, a model.
     Other,
@@ -19,11 +22,20 @@ pub(super) struct Label {
     pub role: Role,
     axis_unit: Option<AxisUnit>,
     doppler: Option<Doppler>,
+    standard: Standard,
+    is_in_air: bool,
     unit: Option<String>,
+    /// As `XX` or `Q`.
+    pub polarisation: Option<String>,
+    pub is_sum: bool,
 }
 
-const FREQUENCY: &[&str] = &["freq", "frequ*", "restfreq*", "nu", "ν"];
-const VELOCITY: &[&str] = &["vel", "velo*", "vlsr*", "vrad*", "vopt*"];
+/// The best first.
+const AXES: [Role; 3] = [Role::Frequency, Role::Velocity, Role::Wavelength];
+
+const FREQUENCY: &[&str] = &["freq", "frequ*", "restfreq*", "freqlsb", "nu", "ν"];
+const WAVELENGTH: &[&str] = &["wave*", "lambda", "λ"];
+const VELOCITY: &[&str] = &["vel", "velo*", "vlsr*", "vrad*", "vopt*", "vhel*", "vbary*"];
 const INTENSITY: &[&str] = &[
     "flux*", "inten*", "temp*", "bright*", "amp*", "spec*", "data", "value*", "signal", "t", "i", "s", "y", "ta", "tb",
     "tmb", "tr", "tant", "tastar",
@@ -52,10 +64,30 @@ const OTHER: &[&str] = &[
     "baseline",
     "tsys",
     "image",
-    "wave*",
+    "frequsb",
+    "velousb",
+    "delta*",
     "cont",
     "continuum",
 ];
+const FRAMES: &[&str] = &[
+    "lsr",
+    "lsrk",
+    "lsrd",
+    "lsd",
+    "bar",
+    "bary*",
+    "hel",
+    "helio*",
+    "top",
+    "topo*",
+    "geo",
+    "geocent*",
+    "gal",
+    "galactoc*",
+    "cmb*",
+];
+const POLARISATIONS: &[&str] = &["xx", "yy", "rr", "ll", "xy", "yx", "rl", "lr"];
 /// What stands in brackets without being a unit.
 const REMARKS: &[&str] =
     &["lsr*", "bary*", "topo*", "helio*", "rest", "sky", "mean", "sum", "obs*", "radio", "optical"];
@@ -83,14 +115,14 @@ fn phrases(text: &str) -> Vec<String> {
 pub(super) fn flux_unit_in(remark: &str) -> Option<String> {
     let words: Vec<&str> = words(remark).collect();
     let is_unit =
-        |word: &str| word.parse().is_ok_and(|unit: FluxUnit| unit != FluxUnit::Kelvin) || may_be_flux_unit(word);
+        |word: &str| word.parse().is_ok_and(|unit: FluxUnit| unit != FluxUnit::KELVIN) || may_be_flux_unit(word);
     let follows_number = |at: usize| at > 0 && words[at - 1].parse::<f64>().is_ok();
     (0..words.len()).find(|&at| is_unit(words[at]) && !follows_number(at)).map(|at| words[at].into())
 }
 
 /// Whether a word is meant as a unit of intensity, even if as one that is not read. It must not pass for K.
 fn may_be_flux_unit(word: &str) -> bool {
-    word.contains("Jy") || word.to_lowercase().starts_with("jy") || ["uK", "µK", "μK", "microK"].contains(&word)
+    word.contains("Jy") || word.to_lowercase().starts_with("jy")
 }
 
 /// The name and the unit of each column in astropy's YAML, which is `- {name: flux, unit: mK, ...}` or a key to a line.
@@ -115,7 +147,14 @@ pub(super) fn is_unit(word: &str) -> bool {
 impl Label {
     pub fn parse(text: &str) -> Self {
         let phrases = phrases(text);
-        let axis_unit = phrases.iter().find_map(|phrase| phrase.parse::<AxisUnit>().ok());
+        let has = |list| words(text).flat_map(|word| word.split('/').next()).any(|word| is_among(word, list));
+        // An `m` or a `cm` is as likely to be part of something else, unless it stands alone or after "wavelength".
+        let is_meant = |unit: &AxisUnit| {
+            matches!(unit.kind, AxisKind::Frequency | AxisKind::Velocity) || has(WAVELENGTH) || words(text).count() == 1
+        };
+        let axis_unit = phrases.iter().find_map(|phrase| phrase.parse().ok().filter(is_meant));
+        // CASSIS gives no units.
+        let axis_unit = axis_unit.or(has(&["freqlsb"]).then_some(AxisUnit::MHZ));
         let brackets = text.split(['(', '[']).skip(1).filter_map(|rest| rest.split_once([')', ']']));
         let bracket = brackets.map(|(inside, _)| inside.trim()).filter(|inside| !is_among(inside, REMARKS)).last();
         // `Jy / pixel` must not pass for Jy, so a bracket counts whole.
@@ -124,16 +163,20 @@ impl Label {
             None => (phrases.iter().find(|phrase| is_unit(phrase) && phrase.parse::<FluxUnit>().is_ok()).cloned())
                 .or_else(|| words(text).find(|word| may_be_flux_unit(word)).map(String::from)),
         };
-        let has = |list| words(text).flat_map(|word| word.split('/').next()).any(|word| is_among(word, list));
+        let after_stokes = words(text).skip_while(|word| !is_among(word, &["stokes"])).nth(1);
+        let polarisation =
+            words(text).find(|word| is_among(word, POLARISATIONS)).or(after_stokes).map(str::to_uppercase);
         let is_flux = unit.as_ref().is_some_and(|unit| unit.parse::<FluxUnit>().is_ok());
         let role = match axis_unit {
             _ if has(OTHER) => Role::Other,
             _ if is_flux => Role::Intensity,
             Some(unit) if unit.is_velocity() && !has(INTENSITY) => Role::Velocity,
-            Some(unit) if !unit.is_velocity() => Role::Frequency,
+            Some(unit) if unit.kind == AxisKind::Frequency => Role::Frequency,
+            Some(unit) if !unit.is_velocity() => Role::Wavelength,
+            _ if has(WAVELENGTH) => Role::Other,
             _ if has(VELOCITY) => Role::Velocity,
             _ if has(FREQUENCY) && !has(&["s", "i", "f"]) => Role::Frequency,
-            _ if has(INTENSITY) => Role::Intensity,
+            _ if has(INTENSITY) || polarisation.is_some() => Role::Intensity,
             _ => Role::Unknown,
         };
         let definitions: [(&[&str], _); 3] = [
@@ -142,7 +185,10 @@ impl Label {
             (&["relativistic"], Doppler::Relativistic),
         ];
         let doppler = definitions.into_iter().find(|(list, _)| has(list)).map(|(_, doppler)| doppler);
-        Self { role, axis_unit, doppler, unit }
+        // As in `v_hel`, `Vlsr` and `[BARYCENT]`.
+        let frame = words(text).map(|word| word.trim_start_matches(['v', 'V'])).find(|word| is_among(word, FRAMES));
+        let standard = frame.map(Standard::parse).unwrap_or_default();
+        Self { role, axis_unit, doppler, standard, is_in_air: has(&["air"]), unit, polarisation, is_sum: has(&["sum"]) }
     }
 
     /// The label of a column whose unit is stored apart from its name.
@@ -151,24 +197,29 @@ impl Label {
     }
 
     pub fn is_axis(&self) -> bool {
-        matches!(self.role, Role::Frequency | Role::Velocity)
+        AXES.contains(&self.role)
     }
 
     /// What the labels of an axis and of its intensities state.
-    pub fn stated(axis: &Self, intensity: &Self) -> Stated {
-        Stated {
+    pub fn stated(axis: &Self, intensity: &Self) -> Result<Stated> {
+        ensure!(!axis.is_in_air, "its axis is the wavelength in air: export it in frequency, or in vacuum");
+        if let Some(name @ ("Q" | "U" | "V" | "XY" | "YX" | "RL" | "LR")) = intensity.polarisation.as_deref() {
+            bail!("its intensity is the polarisation {name}, and lines are fitted in total intensity: give Stokes I");
+        }
+        Ok(Stated {
+            frame: Frame::of(axis.standard),
             axis_unit: axis.axis_unit,
             is_velocity: axis.role == Role::Velocity,
             doppler: axis.doppler,
             unit: intensity.unit.clone().map_or(Unit::Bare, Unit::Spelled),
             ..Stated::default()
-        }
+        })
     }
 }
 
-/// The column that is labelled as the axis. A frequency is better than a velocity.
+/// The column that is labelled as the axis.
 pub(super) fn axis_among(labels: &[Label]) -> Option<usize> {
-    [Role::Frequency, Role::Velocity].iter().find_map(|&role| labels.iter().position(|label| label.role == role))
+    AXES.iter().find_map(|&role| labels.iter().position(|label| label.role == role))
 }
 
 /// The columns labelled as intensities, or else those that may be.

@@ -5,11 +5,14 @@ use super::format::Format;
 use super::frame::Frame;
 use super::grid::{Grid, MIN_CHANNELS};
 use super::trace::Trace;
-use super::{Survey, Window, clean, fits, hdf5, overlap, text};
+use super::{Survey, Window, class, clean, fits, hdf5, overlap, select, text};
 use crate::cores;
 use crate::settings::{Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
+
+/// A file is refused if under this share of its channels have values, unless that is still this many.
+const LEAST_LIVE: (f64, usize) = (0.05, 500);
 
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
@@ -89,15 +92,31 @@ fn read(spectrum: &Spectrum) -> Result<Vec<Trace>> {
     let is_fits = format == Format::Fits;
     let for_cubes = spectrum.pixel.is_some() || spectrum.radius_arcsec.is_some() || spectrum.continuum_file.is_some();
     ensure!(is_fits || !for_cubes, "pixel, radius_arcsec and continuum_file are for FITS cubes, and this is not one");
-    match format {
+    let has_rows = is_fits || format == Format::Class;
+    ensure!(has_rows || spectrum.rows.is_empty(), "rows is for SDFITS and CLASS files: choose with select");
+    let mut traces = match format {
         Format::Fits => fits::read(file.path(), spectrum),
-        Format::Hdf5 => hdf5::read(file.path(), spectrum),
-        Format::Text => Ok(vec![text::read(file.path(), spectrum)?]),
+        Format::Hdf5 => hdf5::guarded(file.path(), || hdf5::read(file.path(), spectrum)),
+        Format::Class => class::read(file.path(), spectrum),
+        Format::Text => text::read(file.path(), spectrum),
+    }?;
+    select::ensure_distinct(&traces)?;
+    if let [only] = traces.as_mut_slice() {
+        only.part = None;
     }
+    Ok(traces)
 }
 
 /// A file's windows, and the remarks on them.
-fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(Vec<Rough<'_>>, Vec<String>)> {
+fn windows_of(mut traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(Vec<Rough<'_>>, Vec<String>)> {
+    traces.iter_mut().for_each(|trace| clean::blank_marks(&mut trace.values));
+    let channels: usize = traces.iter().map(|trace| trace.values.len()).sum();
+    let filled: usize = traces.iter().map(|trace| live(&trace.values)).sum();
+    ensure!(
+        filled >= LEAST_LIVE.1 || filled as f64 >= LEAST_LIVE.0 * channels as f64,
+        "{} of its {channels} channels are blank: check the file, and that the right column or pixel is read",
+        channels - filled
+    );
     let convert = |trace: Trace| {
         let (part, mut said) = (trace.part.clone(), Vec::new());
         let made = to_windows(trace, spectrum, frame, &mut said);
@@ -108,6 +127,8 @@ fn windows_of(traces: Vec<Trace>, spectrum: &Spectrum, frame: Frame) -> Result<(
         windows.extend(made?);
         notes.extend(said);
     }
+    let blank = windows.iter().filter(|one| live(&one.window.temp_k) == 0);
+    notes.extend(blank.map(|one| format!("{} is blank throughout, and was left out", one.window.name)));
     windows.retain(|one| live(&one.window.temp_k) > 0);
     ensure!(!windows.is_empty(), "every channel is blank or masked");
     Ok((windows, notes))
@@ -125,7 +146,6 @@ fn to_windows<'a>(
     notes.append(&mut stated.notes);
     let mut conversion = Conversion::new(&trace.axis, stated, options, notes)?;
     conversion.align(stated.frame, frame, notes)?;
-    clean::blank_marks(&mut trace.values);
     if !stated.is_clean && clean::blank_padding(&mut trace.values) > 0 {
         notes.push("runs of one value were blanked as padding".into());
     }

@@ -1,6 +1,7 @@
 //! Windows and cubes in MHz and K: readers, frames, noise, binning.
 
 pub mod band;
+mod class;
 pub mod clean;
 mod convert;
 pub mod cube;
@@ -14,6 +15,7 @@ mod labels;
 mod load;
 pub mod noise;
 mod overlap;
+mod select;
 mod sky;
 pub mod smooth;
 #[cfg(test)]

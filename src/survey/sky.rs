@@ -84,10 +84,11 @@ impl Plane {
         let header = &plane.image.header;
         let arcsec = ["BMAJ", "BMIN"].map(|key| header.number(key).map(|degrees| degrees * 3600.0));
         let stated = Stated {
-            axis_unit: Some(AxisUnit::Mhz),
+            axis_unit: Some(AxisUnit::MHZ),
             unit: Unit::Spelled(header.text("BUNIT").map_or(conversion.unit.to_string(), String::from)),
             beam: super::Beam::from_settings(None, &arcsec.into_iter().flatten().collect::<Vec<_>>())
                 .or(Some(conversion.beam)),
+            pixel_arcsec2: cube.pixel_arcsec().map(|[x, y]| x * y),
             ..Stated::default()
         };
         let own = Conversion::new(&[freq_mhz], &stated, &Spectrum::default(), &mut Vec::new());

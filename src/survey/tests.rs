@@ -14,8 +14,7 @@ fn options() -> Spectrum {
 }
 
 fn windows_of(text: &str, options: &Spectrum) -> anyhow::Result<Vec<Window>> {
-    Ok(load::assemble(vec![text::parse(text, options).map(|trace| vec![trace])], std::slice::from_ref(options))?
-        .windows)
+    Ok(load::assemble(vec![text::parse(text, options)], std::slice::from_ref(options))?.windows)
 }
 
 /// Noise of 0.1 K, and a 5 K line in every hundred channels.
@@ -320,9 +319,9 @@ fn what_is_ambiguous_names_its_cause() {
         (rows(|at| format!("{},25,0,17", 1e5 + at)), "commas"),
         (format!("velocity (km/s), T (K)\n{}", rows(|at| format!("{at}, 0.1"))), "rest_mhz"),
         (format!("# all in Jy/beam\n{clean}"), "mentions Jy/beam"),
-        (format!("freq (MHz)  flux (Jy / pixel)\n{clean}"), "Jy / pixel"),
+        (format!("freq (MHz)  flux (Jy / pixel)\n{clean}"), "area of a pixel"),
         (format!("freq (MHz)  I (MJy/beam)\n{clean}"), "MJy/beam"),
-        (format!("freq_MHz T_uK\n{clean}"), "uK"),
+        (format!("freq (MHz)  T (counts)\n{clean}"), "counts"),
         (format!("MHz Jy\n{clean}"), "solid_angle_arcsec2"),
         (format!("{clean}100010 O.5\n"), "line 21"),
         (format!("100000.5 O.5\n{clean}"), "line 1 "),

@@ -79,7 +79,7 @@ fn likeliest_period(temp_k: &[f32], noise_k: f64) -> Option<f64> {
     series.resize(padded, 0.0);
     let power: Vec<f64> = fourier(&series).iter().map(Complex::norm_sqr).collect();
     let per_cycle = padded as f64 / count as f64;
-    let first = (LEAST_CYCLES * per_cycle) as usize;
+    let first = (LEAST_CYCLES * per_cycle).ceil() as usize;
     let end = ((padded * bin) as f64 / LEAST_PERIOD_CHANNELS.max(4.0 * bin as f64)) as usize;
     // Clipping hides part of a wave.
     let least = (0.25 * noise_k * 0.5 * count as f64).powi(2);

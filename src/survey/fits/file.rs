@@ -17,6 +17,8 @@ const MAX_AXES: usize = 9;
 const MAX_CARDS: c_int = 200_000;
 const MAX_HDUS: usize = 10_000;
 const END_OF_FILE: c_int = 107;
+const READ_ERROR: c_int = 108;
+const UNKNOWN_RECORD: c_int = 252;
 const TSTRING: c_int = 16;
 const TFLOAT: c_int = 42;
 
@@ -98,6 +100,11 @@ impl Fits {
         Ok(Some(kind == 0))
     }
 
+    /// Whether [`Self::select`] failed because what follows the last unit is no FITS at all.
+    pub(super) fn is_no_header(fault: &anyhow::Error) -> bool {
+        fault.downcast_ref().is_some_and(|Status(code, _)| [READ_ERROR, UNKNOWN_RECORD].contains(code))
+    }
+
     pub fn header(&mut self) -> Result<Header> {
         let mut count = 0;
         call(|status| unsafe { sys::ffghsp(self.handle, &mut count, &mut 0, status) })?;
@@ -142,12 +149,16 @@ impl Fits {
         Ok(values)
     }
 
-    /// The number of values in each cell of a table's column, from 0; none for a column of text.
-    pub(super) fn cell_len(&mut self, column: usize) -> Result<Option<usize>> {
+    /// The number of values in a cell of a table, counted from 0; none for a cell of text.
+    pub(super) fn cell_len(&mut self, column: usize, row: usize) -> Result<Option<usize>> {
         let (mut kind, mut count) = (0, 0);
         let number = column as c_int + 1;
         call(|status| unsafe { sys::ffgtclll(self.handle, number, &mut kind, &mut count, &mut 0, status) })?;
-        Ok((kind.abs() != TSTRING).then_some(count.max(1) as usize))
+        // A negative type marks a column whose cells differ in length.
+        if kind < 0 {
+            call(|status| unsafe { sys::ffgdesll(self.handle, number, row as i64 + 1, &mut count, &mut 0, status) })?;
+        }
+        Ok((kind.abs() != TSTRING).then_some(count.max((kind > 0).into()) as usize))
     }
 
     /// Values of a column, from the start of a row on.

@@ -1,6 +1,6 @@
 //! A FITS image as a cube: two axes of sky and one of channels, any of which may be one long.
 
-use super::{Fits, Header, axis};
+use super::{Fits, Header, axis, stokes};
 use crate::settings::Spectrum;
 use crate::survey::Beam;
 use crate::survey::trace::{Stated, median};
@@ -10,6 +10,10 @@ use std::path::Path;
 
 /// Along one side of the sky.
 const MAX_SIDE: usize = 32_768;
+/// A beam that is not this many pixels wide is in the wrong unit.
+const PIXELS_PER_BEAM: std::ops::RangeInclusive<f64> = 0.02..=200.0;
+pub(super) const NO_SPECTRAL_AXIS: &str =
+    "it is an image with no spectral axis (a CTYPE of FREQ, VRAD, VOPT, VELO or WAVE)";
 /// The values that are read in one go.
 pub const PIECE: usize = 1 << 22;
 
@@ -22,8 +26,23 @@ pub struct Image {
     shape: Vec<usize>,
     /// Which of them are x, y and the channels.
     pub axes: [Option<usize>; 3],
-    /// The plane that is read along each other axis.
-    planes: Vec<usize>,
+    /// The Stokes axis, and the planes along it whose mean is read.
+    stokes: Option<(usize, Vec<usize>)>,
+    notes: Vec<String>,
+}
+
+fn kind_of(header: &Header, axis: usize) -> String {
+    header.text(&format!("CTYPE{}", axis + 1)).unwrap_or_default().to_uppercase()
+}
+
+fn spectral_axis(header: &Header, shape: &[usize]) -> Option<usize> {
+    let long: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
+    let labelled = (0..shape.len()).find(|&axis| axis::is_spectral(&kind_of(header, axis)));
+    labelled.or_else(|| long.first().copied().filter(|_| long.len() == 1))
+}
+
+pub(super) fn has_spectra(header: &Header, shape: &[usize]) -> bool {
+    !shape.contains(&0) && spectral_axis(header, shape).is_some_and(|axis| shape[axis] > 1)
 }
 
 impl Image {
@@ -35,8 +54,11 @@ impl Image {
             if is_image {
                 let (shape, mut header) = (file.shape()?, file.header()?);
                 header.inherit(&primary);
-                if !shape.is_empty() && shape.iter().all(|&len| len > 0) {
-                    return Self::new(file, hdu, header, shape).map(Some);
+                if !shape.is_empty() && !shape.contains(&0) {
+                    let has_more = matches!(file.select(hdu + 1), Ok(Some(true)));
+                    let mut image = Self::at(file, hdu, header)?;
+                    image.notes.extend(has_more.then(|| "only the first of its images was read".into()));
+                    return Ok(Some(image));
                 }
                 if hdu == 0 {
                     primary = header;
@@ -47,25 +69,23 @@ impl Image {
         Ok(None)
     }
 
-    fn new(file: Fits, hdu: usize, header: Header, shape: Vec<usize>) -> Result<Self> {
-        let kind = |axis: usize| header.text(&format!("CTYPE{}", axis + 1)).unwrap_or_default().to_uppercase();
-        let long: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
-        let labelled = (0..shape.len()).find(|&axis| axis::is_spectral(&kind(axis)));
-        let spectral = labelled.or_else(|| long.first().copied().filter(|_| long.len() == 1));
+    pub(super) fn at(mut file: Fits, hdu: usize, header: Header) -> Result<Self> {
+        file.select(hdu)?;
+        let (shape, kind) = (file.shape()?, |axis| kind_of(&header, axis));
+        let spectral = spectral_axis(&header, &shape);
         let stokes = (0..shape.len()).find(|&axis| kind(axis).starts_with("STOKES"));
         let mut sky = (0..shape.len()).filter(|&axis| Some(axis) != spectral && Some(axis) != stokes);
         let axes = [sky.next(), sky.next(), spectral];
         if let Some(extra) = sky.find(|&axis| shape[axis] > 1) {
             anyhow::bail!("axis {} ({:?}) is neither sky, spectral nor Stokes: check CTYPE", extra + 1, kind(extra));
         }
-        let mut planes = vec![0; shape.len()];
-        if let Some(axis) = stokes.filter(|&axis| shape[axis] > 1) {
-            let number = |key: &str| header.number(&format!("{key}{}", axis + 1)).unwrap_or(1.0);
-            let code = |plane: usize| number("CRVAL") + (plane as f64 + 1.0 - number("CRPIX")) * number("CDELT");
-            let total = (0..shape[axis].min(8)).find(|&plane| code(plane) == 1.0);
-            planes[axis] = total.context("it has several polarisations and none is Stokes I: combine them first")?;
-        }
-        let image = Self { file, hdu, header, shape, axes, planes };
+        // An axis of one plane may be described without being counted in NAXIS.
+        let described = stokes.or_else(|| (shape.len()..4).find(|&axis| kind(axis).starts_with("STOKES")));
+        let planes =
+            described.map(|axis| stokes::planes(&header, axis + 1, *shape.get(axis).unwrap_or(&1))).transpose()?;
+        let is_pair = planes.as_ref().is_some_and(|planes| planes.len() > 1);
+        let notes = is_pair.then(|| "its two polarisations were averaged".into()).into_iter().collect();
+        let image = Self { file, hdu, header, shape, axes, stokes: stokes.zip(planes), notes };
         ensure!(image.size().iter().all(|&side| side <= MAX_SIDE), "its sky is over {MAX_SIDE} pixels on a side");
         Ok(image)
     }
@@ -85,8 +105,7 @@ impl Image {
     /// The spectral axis, and what the file says about its numbers.
     pub(in crate::survey) fn describe(&mut self, options: &Spectrum) -> Result<(Vec<f64>, Stated)> {
         let spectral = self.axes[2].filter(|_| self.channels() > 1);
-        let spectral =
-            spectral.context("it is an image with no spectral axis (a CTYPE of FREQ, VRAD, VOPT or VELO)")?;
+        let spectral = spectral.context(NO_SPECTRAL_AXIS)?;
         let (axis, mut stated) = axis::describe(&self.header, spectral + 1, self.channels(), options)?;
         let beams = self.beams_arcsec().context("its BEAMS table cannot be read")?;
         self.file.select(self.hdu)?;
@@ -98,6 +117,27 @@ impl Image {
             let sane = |area: f64| if (0.1..10.0).contains(&(area / usual)) { area } else { f64::NAN };
             stated.channel_beams_arcsec2 = areas.map(sane).collect();
             stated.beam = Some(Beam::Gaussian { major_arcsec, minor_arcsec });
+            let lacking = stated.channel_beams_arcsec2.iter().filter(|area| area.is_nan()).count();
+            ensure!(
+                options.beam().is_some() || 2 * lacking <= axis.len(),
+                "its BEAMS table has no usable beam for {lacking} of its {} channels: set beam_arcsec",
+                axis.len()
+            );
+        }
+        stated.notes.extend_from_slice(&self.notes);
+        // The `CDELT` of a single pixel may be its offset, and one of a whole degree is a default.
+        let pixel_arcsec = self.pixel_arcsec().filter(|sizes| sizes[0] != 3600.0);
+        stated.pixel_arcsec2 = pixel_arcsec.map(|[x, y]| x * y);
+        let is_map = self.size().iter().all(|&side| side > 1) && options.beam().is_none();
+        if let (true, Some(beam @ Beam::Gaussian { major_arcsec, .. }), Some([x, _])) =
+            (is_map, stated.beam, pixel_arcsec)
+        {
+            ensure!(
+                PIXELS_PER_BEAM.contains(&(major_arcsec / x)),
+                "its {beam} is {:.2} pixels wide, which cannot be right: BMAJ and BMIN are in degrees. Correct them, or \
+                 set beam_arcsec",
+                major_arcsec / x
+            );
         }
         Ok((axis, stated))
     }
@@ -107,7 +147,13 @@ impl Image {
         let mut hdu = self.hdu + 1;
         // Rubbish after the last unit does not spoil the image, unless the beams are said to be there.
         let is_promised = self.header.text("CASAMBM") == Some("T");
-        while self.file.select(hdu).or_else(|fault| if is_promised { Err(fault) } else { Ok(None) })?.is_some() {
+        // The tables that follow another image are that one's.
+        while self
+            .file
+            .select(hdu)
+            .or_else(|fault| if is_promised { Err(fault) } else { Ok(None) })?
+            .is_some_and(|is_image| is_promised || !is_image)
+        {
             let table = self.file.header()?;
             hdu += 1;
             if table.text("EXTNAME") != Some("BEAMS") {
@@ -121,7 +167,11 @@ impl Image {
             };
             let (major, minor) = (read("BMAJ")?.context("it has no BMAJ")?, read("BMIN")?.context("it has no BMIN")?);
             let (channel, plane) = (read("CHAN")?, read("POL")?);
-            let wanted = self.planes.iter().sum::<usize>() as f64;
+            if let ([major], [minor]) = (&major[..], &minor[..]) {
+                return Ok(Some([vec![*major; channels], vec![*minor; channels]]));
+            }
+            let wanted = self.stokes.as_ref().map_or(0, |(_, planes)| planes[0]) as f64;
+            let plane = plane.filter(|plane| plane.contains(&wanted));
             let mut beams = [vec![f64::NAN; channels], vec![f64::NAN; channels]];
             for row in (0..rows).filter(|&row| plane.as_ref().is_none_or(|plane| plane[row] == wanted)) {
                 let channel = channel.as_ref().map_or(row, |channel| channel[row] as usize);
@@ -135,11 +185,25 @@ impl Image {
 
     /// The ranges along the file's own axes for a box of x, y and channels.
     pub(super) fn region(&self, wanted: &[Range<usize>; 3]) -> Vec<Range<usize>> {
-        let mut region: Vec<_> = self.planes.iter().map(|&plane| plane..plane + 1).collect();
+        let mut region: Vec<_> = self.shape.iter().map(|_| 0..1).collect();
+        if let Some((axis, planes)) = &self.stokes {
+            region[*axis] = planes[0]..planes[0] + 1;
+        }
         for (axis, range) in self.axes.iter().zip(wanted) {
             axis.iter().for_each(|&axis| region[axis] = range.clone());
         }
         region
+    }
+
+    /// The total intensity in such a box.
+    fn read(&mut self, wanted: &[Range<usize>; 3]) -> Result<Vec<f32>> {
+        let mut region = self.region(wanted);
+        let mut values = self.file.read_box(&region)?;
+        if let Some((axis, &[_, other, ..])) = self.stokes.as_ref().map(|(axis, planes)| (*axis, &planes[..])) {
+            region[axis] = other..other + 1;
+            values.iter_mut().zip(self.file.read_box(&region)?).for_each(|(one, other)| *one = one.midpoint(other));
+        }
+        Ok(values)
     }
 
     /// How far apart neighbours in x, y and channel lie in such a box, as the file orders it.
@@ -151,7 +215,7 @@ impl Image {
     /// The spectra of a box of pixels, row by row.
     pub fn spectra(&mut self, x: Range<usize>, y: Range<usize>, channels: Range<usize>) -> Result<Vec<Vec<f32>>> {
         let wanted = [x, y, channels];
-        let (values, strides) = (self.file.read_box(&self.region(&wanted))?, self.strides(&wanted));
+        let (values, strides) = (self.read(&wanted)?, self.strides(&wanted));
         let [width, height, depth] = wanted.map(|range| range.len());
         let mut spectra: Vec<Vec<f32>> = (0..width * height).map(|_| Vec::with_capacity(depth)).collect();
         // Taking a few channels at a time keeps both sides of the transposition in the cache.
@@ -195,7 +259,7 @@ impl Image {
             let mut sums = vec![[0f64; 4]; width * rows.len()];
             for channels in pieces(0..self.channels(), PIECE / sums.len()) {
                 let wanted = [0..width, rows.clone(), channels.clone()];
-                let (values, strides) = (self.file.read_box(&self.region(&wanted))?, self.strides(&wanted));
+                let (values, strides) = (self.read(&wanted)?, self.strides(&wanted));
                 for channel in 0..channels.len() {
                     for (row, sums) in sums.chunks_mut(width).enumerate() {
                         for (column, sum) in sums.iter_mut().enumerate() {
@@ -246,7 +310,7 @@ pub fn arcsec_per_unit(header: &Header, n: usize) -> f64 {
     header.text(&format!("CUNIT{n}")).and_then(arcsec_in).unwrap_or(3600.0)
 }
 
-fn arcsec_in(unit: &str) -> Option<f64> {
+pub(super) fn arcsec_in(unit: &str) -> Option<f64> {
     match unit.to_lowercase().as_str() {
         "arcsec" => Some(1.0),
         "arcmin" => Some(60.0),

@@ -1,7 +1,9 @@
 //! Spectra in HDF5: a group for each window.
 
+mod guard;
 mod read;
 
+pub use guard::guarded;
 pub use read::frame;
 pub(super) use read::read;
 

@@ -2,10 +2,12 @@
 
 use super::{FORMAT, FORMAT_VERSION, without_locks};
 use crate::settings::Spectrum;
+use crate::survey::convert::remedy;
 use crate::survey::labels::{Label, astropy_columns, axis_among, intensities_among};
+use crate::survey::select::{Selector, listed};
 use crate::survey::trace::{Trace, Unit, ensure_channels};
 use crate::survey::{AtRest, Beam, Frame, Standard};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use hdf5::types::{CompoundField, CompoundType, FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{Attribute, Dataset, Datatype, Group, H5Type, Location};
 use std::path::Path;
@@ -41,17 +43,16 @@ pub(in crate::survey) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Tra
         format != FORMAT || version <= FORMAT_VERSION as f64,
         "it has format version {version}, and this release reads up to {FORMAT_VERSION}: use a newer spectuner-mpi"
     );
-    let mut walk = Walk { options, traces: Vec::new(), members: 0, channels: 0 };
+    let mut walk =
+        Walk { options, selector: Selector::new(&options.select)?, traces: Vec::new(), members: 0, channels: 0 };
     walk.visit(&mut vec![file.as_group()?])?;
+    walk.selector.finish()?;
     let mut traces = walk.traces;
     ensure!(
         !traces.is_empty(),
         "it holds no spectrum: give it datasets named frequency and intensity, or one with those two columns"
     );
     traces.iter_mut().for_each(|trace| trace.stated.is_clean = format == FORMAT);
-    if let [only] = traces.as_mut_slice() {
-        only.part = None;
-    }
     Ok(traces)
 }
 
@@ -148,6 +149,7 @@ impl Column {
 
 struct Walk<'a> {
     options: &'a Spectrum,
+    selector: Selector,
     traces: Vec<Trace>,
     members: usize,
     channels: usize,
@@ -207,14 +209,34 @@ impl Walk<'_> {
         ensure!(axes == 1, "{part} has {axes} datasets that could be the axis: put each window in a group of its own");
         let mut found = intensities_among(&labels);
         found.retain(|&y| columns[y].len == columns[x].len);
+        let is_selecting = !self.options.select.is_empty();
+        if is_selecting {
+            // The user may name a dataset that is not labelled as an intensity.
+            let is_named =
+                |y: &usize| self.options.select.iter().any(|name| name.rsplit('/').next() == Some(&columns[*y].name));
+            let named: Vec<usize> = (0..columns.len()).filter(is_named).filter(|&y| y != x).collect();
+            found = if named.is_empty() { found } else { named };
+        }
+        ensure!(is_selecting || !found.is_empty(), "{part} has no intensity that is as long as {}", columns[x].name);
+        found.retain(|&y| {
+            let path = format!("{}/{}", part.trim_end_matches('/'), columns[y].name);
+            let whole = [part, &path].into_iter().flat_map(|name| [name, name.trim_start_matches('/')]);
+            self.selector.takes(&whole.chain(path.split('/')).collect::<Vec<_>>())
+        });
         let y = match *found.as_slice() {
             [y] => y,
-            [] => bail!("{part} has no intensity that is as long as {}", columns[x].name),
+            [] => return Ok(()),
             _ => found.iter().copied().find(|&y| columns[y].name == "intensity").with_context(|| {
-                let names: Vec<_> = found.iter().map(|&y| columns[y].name.as_str()).collect();
-                format!("in {part}, any of {names:?} could be the spectrum: rename the right one to intensity")
+                let (names, fix) = (listed(found.iter().map(|&y| &columns[y].name)), remedy("select", "\"NAME\""));
+                format!("in {part}, any of {names} could be the spectrum: to say which, {fix}")
             })?,
         };
+        ensure!(
+            columns[y].len == columns[x].len,
+            "in {part}, {} and {} differ in length",
+            columns[x].name,
+            columns[y].name
+        );
         self.channels = self.channels.saturating_add(columns[x].len);
         ensure_channels(self.channels)?;
         // The nearest attribute counts: the dataset's, its group's, and so on up.
@@ -223,7 +245,8 @@ impl Walk<'_> {
         let all = |name: &str| places().find_map(|place| numbers(place, name));
         let one = |name: &str| all(name)?.first().copied().filter(|value| value.is_finite() && *value > 0.0);
         let word = |names: &[&str]| places().find_map(|place| names.iter().find_map(|name| text(place, name)));
-        let mut stated = Label::stated(&labels[x], &labels[y]);
+        let mut stated = Label::stated(&labels[x], &labels[y])?;
+        stated.notes.extend((found.len() > 1).then(|| "of its datasets, intensity was read (see select)".into()));
         if stated.axis_unit.is_none() && self.options.axis_unit.is_none() {
             let unit = word(&["axis_unit", "frequency_unit", "freq_unit"]).map(|unit| unit.parse());
             stated.axis_unit = unit.transpose().map_err(|fault| anyhow::anyhow!("the axis unit {fault}"))?;
@@ -238,7 +261,9 @@ impl Walk<'_> {
         };
         stated.beam = places().find_map(beam);
         (stated.rest_mhz, stated.noise_k, stated.continuum_k) = (one("rest_mhz"), one("noise_k"), one("continuum_k"));
-        stated.frame = frame(&groups[0]).towards(self.options.direction());
+        let by_name = word(&["specsys", "SPECSYS"]).map(|name| Frame::of(Standard::parse(&name)));
+        let own = [Some(frame(&groups[0])), by_name].into_iter().flatten().find(|frame| frame.is_stated());
+        stated.frame = self.options.frame(own.unwrap_or(stated.frame), None);
         let values = columns[y].read()?.into_iter().map(|value| value as f32).collect();
         self.traces.push(Trace { part: Some(part.into()), axis: columns[x].read()?, values, stated });
         Ok(())

@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 /// One label for each column, of which the first `filled` are not empty throughout. Those that no line names are blank.
 pub fn labels(preamble: &[&str], dialect: Dialect, filled: usize, columns: usize) -> Vec<Label> {
     let mut texts = vec![String::new(); columns];
-    let lines: Vec<&str> = preamble.iter().map(|line| line.trim_start_matches(['#', '!', '%', '\\', ' '])).collect();
+    let lines: Vec<&str> =
+        preamble.iter().map(|line| line.trim_start_matches(['#', '!', '%', '\\', '/', ' '])).collect();
     // Astropy's ECSV.
     for (text, (name, unit)) in texts.iter_mut().zip(astropy_columns(&lines)) {
         *text = format!("{name} [{unit}]");
@@ -17,6 +18,9 @@ pub fn labels(preamble: &[&str], dialect: Dialect, filled: usize, columns: usize
         for (text, key) in texts.iter_mut().zip(["xLabel:", "yLabel:"]) {
             text.extend(line.strip_prefix(key).filter(|_| text.is_empty()));
         }
+    }
+    for (text, label) in texts.iter_mut().zip(super::exports::gbtidl_labels(preamble).unwrap_or_default()) {
+        *text = label;
     }
     if texts.iter().all(String::is_empty) {
         // A row of names, and perhaps one of units below it.

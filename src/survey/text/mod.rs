@@ -1,13 +1,16 @@
 //! Spectra as columns of text.
 
 mod dialect;
+mod exports;
 mod header;
 
 use super::convert::remedy;
+use super::grid::MIN_CHANNELS;
 use super::labels::{Label, Role, axis_among, flux_unit_in, intensities_among};
+use super::select::Selector;
 use super::trace::{Trace, Unit, ensure_channels, median};
 use crate::settings::Spectrum;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use dialect::{Dialect, is_no_value};
 use std::io::Read;
 use std::path::Path;
@@ -18,7 +21,7 @@ const MAX_PREAMBLE: usize = 10_000;
 /// The layout is worked out from this many rows.
 const SAMPLE_ROWS: usize = 100;
 
-pub(super) fn read(path: &Path, options: &Spectrum) -> Result<Trace> {
+pub(super) fn read(path: &Path, options: &Spectrum) -> Result<Vec<Trace>> {
     let file = std::fs::File::open(path)?;
     let size = file.metadata()?.len();
     ensure!(size <= MAX_BYTES, "it is over {} MB, the limit for text: split it, or use HDF5", MAX_BYTES >> 20);
@@ -41,11 +44,72 @@ fn is_remark(line: &str) -> bool {
     line.trim_ascii_start().starts_with(['#', '!', '%', '/', '\\'])
 }
 
-pub(super) fn parse(text: &str, options: &Spectrum) -> Result<Trace> {
+/// The profiles of a file, which are `profile1`, `profile2` and so on to `select`.
+pub(super) fn parse(text: &str, options: &Spectrum) -> Result<Vec<Trace>> {
+    let (mut traces, mut selector, mut count) = (Vec::new(), Selector::new(&options.select)?, 0);
+    let sections = sections(text);
+    for &section in &sections {
+        let read = parse_section(section, options);
+        let read = if sections.len() > 1 { read.with_context(|| format!("profile{}", count + 1)) } else { read };
+        // A profile that is not asked for may be anything.
+        for profile in read.map_or_else(|fault| vec![Err(fault)], |trace| repeats(trace).into_iter().map(Ok).collect())
+        {
+            count += 1;
+            let part = format!("profile{count}");
+            if selector.takes(&[&part]) {
+                traces.push(Trace { part: Some(part), ..profile? });
+            }
+        }
+    }
+    selector.finish()?;
+    ensure_channels(traces.iter().map(|trace| trace.axis.len()).sum())?;
+    Ok(traces)
+}
+
+/// Cuts exports that were joined end to end, where the header of each starts, since their units may differ.
+fn sections(text: &str) -> Vec<&str> {
+    let mut starts = vec![0];
+    if ["xLabel:", "Scan:"].iter().any(|mark| text.matches(mark).nth(1).is_some()) {
+        let (mut header_start, mut has_rows) = (None, false);
+        for (_, line) in lines(text) {
+            if line.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+                (header_start, has_rows) = (None, true);
+                continue;
+            }
+            let start = *header_start.get_or_insert(line.as_ptr().addr() - text.as_ptr().addr());
+            if has_rows && (line.contains("xLabel:") || line.starts_with("Scan:")) {
+                starts.push(start);
+                has_rows = false;
+            }
+        }
+    }
+    starts.push(text.len());
+    starts.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect()
+}
+
+/// Cuts a trace whose whole axis comes again, as the CASA viewer writes the profiles of several images.
+fn repeats(trace: Trace) -> Vec<Trace> {
+    let axis = &trace.axis;
+    let len = axis.iter().skip(1).position(|&value| value == axis[0]).map_or(0, |at| at + 1);
+    if len < MIN_CHANNELS || !axis.chunks(len).all(|again| again == &axis[..len]) {
+        return vec![trace];
+    }
+    let part = |values: &[f32]| Trace {
+        part: None,
+        axis: axis[..len].into(),
+        values: values.into(),
+        stated: trace.stated.clone(),
+    };
+    trace.values.chunks(len).map(part).collect()
+}
+
+fn parse_section(text: &str, options: &Spectrum) -> Result<Trace> {
     let layout = Layout::of(text, options)?;
     let (dialect, [x, y]) = (layout.dialect, layout.chosen);
-    let mut stated = Label::stated(&layout.labels[x], &layout.labels[y]);
-    stated.notes.extend(layout.note);
+    let mut stated = Label::stated(&layout.labels[x], &layout.labels[y])?;
+    let to_mean = exports::read(&layout.preamble, layout.labels[y].is_sum, options, &mut stated)?;
+    let twin = other_polarisation(&layout.labels, y).filter(|_| options.columns.is_none());
+    stated.notes.extend(if twin.is_some() { Some("its two polarisations were averaged".into()) } else { layout.note });
     if stated.unit == Unit::Bare {
         let mention = layout.preamble.iter().find_map(|line| flux_unit_in(line));
         let unclear = |unit| Unit::Unclear(format!("its header mentions {unit}, but not as a column's unit"));
@@ -79,16 +143,24 @@ pub(super) fn parse(text: &str, options: &Spectrum) -> Result<Trace> {
             cells.len(),
             layout.labels.len()
         );
-        values.push(match dialect.number(cell(y)) {
-            Some(value) => value as f32,
-            None if is_no_value(cell(y)) => f32::NAN,
-            None => bail!("{}: correct it, or write nan", fault(y)),
-        });
+        let value = |column: usize| match dialect.number(cell(column)) {
+            Some(value) => Ok(value as f32),
+            None if is_no_value(cell(column)) => Ok(f32::NAN),
+            None => bail!("{}: correct it, or write nan", fault(column)),
+        };
+        values.push(to_mean * if let Some(twin) = twin { value(y)?.midpoint(value(twin)?) } else { value(y)? });
         axis.push(position);
         ensure_channels(axis.len())?;
     }
     stated.notes.extend(skipped.first().map(|first| format!("rows with no frequency were skipped, from line {first}")));
     Ok(Trace { part: None, axis, values, stated })
+}
+
+/// The column that makes up the total intensity with column `y`, as YY does with XX.
+fn other_polarisation(labels: &[Label], y: usize) -> Option<usize> {
+    let pairs = [["XX", "YY"], ["YY", "XX"], ["RR", "LL"], ["LL", "RR"]];
+    let [_, other] = pairs.into_iter().find(|pair| labels[y].polarisation.as_deref() == Some(pair[0]))?;
+    labels.iter().position(|label| label.role == Role::Intensity && label.polarisation.as_deref() == Some(other))
 }
 
 /// Where the numbers are, and what they are.

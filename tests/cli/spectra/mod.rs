@@ -1,5 +1,10 @@
 //! Spectra in every format: `import`, `init`, and the same answer from each.
 
+mod formats;
+mod redshift;
+mod reference;
+mod writers;
+
 use crate::common::{BINARY, Ran, Sandbox, assert_mentions, shared};
 use spectuner_mpi::settings::{Settings, Spectrum};
 use spectuner_mpi::store;
@@ -118,7 +123,8 @@ fn a_class_export_is_not_shifted_twice() {
     }
     let text = "catalog = 'example-catalog.db.gz'\nspecies = '13CO'\nv_lsr_kms = 69\n[[spectrum]]\nfile = 'class.fits'";
     let by_library = spectuner_mpi::run(Settings::parse(text, sandbox.dir()).unwrap()).unwrap();
-    assert_eq!((by_library.settings.v_lsr_kms, by_library.findings.v_lsr_kms), (Some(69.0), 5.0));
+    assert_eq!(by_library.settings.v_lsr_kms, Some(69.0));
+    assert!((by_library.findings.v_lsr_kms - 5.0).abs() < 0.01);
 }
 
 #[test]
@@ -131,7 +137,7 @@ fn a_results_settings_repeat_a_run_in_the_telescopes_frame() {
     sandbox.ok(&["a.h5", "--v-lsr-kms", "64", "--catalog", "example-catalog.db.gz", "--species", "13CO"]);
     let first = store::read(&sandbox.path("results")).unwrap();
     let second = spectuner_mpi::run(first.settings).unwrap();
-    assert_eq!([first.findings.v_lsr_kms, second.findings.v_lsr_kms], [44.0; 2]);
+    assert!((first.findings.v_lsr_kms - 44.0).abs() < 0.01 && second.findings.v_lsr_kms == first.findings.v_lsr_kms);
 }
 
 #[test]
