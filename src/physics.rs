@@ -42,3 +42,8 @@ pub fn radio_kms(redshift: f64) -> f64 {
 pub fn redshift(velocity_kms: f64) -> f64 {
     velocity_kms / (C_KMS - velocity_kms)
 }
+
+/// The temperature of the cosmic background where a source is.
+pub fn cmb_k(source_kms: f64) -> f64 {
+    CMB_K * (1.0 + redshift(source_kms).max(0.0))
+}

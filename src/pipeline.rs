@@ -2,7 +2,8 @@
 
 use crate::catalog::{Catalog, Entry};
 use crate::executor::Executor;
-use crate::settings::{Method, Settings};
+use crate::identify::listed::Listed;
+use crate::settings::{Method, Selection, Settings};
 use crate::source::Molecule;
 use crate::store::Results;
 use crate::store::model_file::{self, ModelFile};
@@ -28,6 +29,8 @@ pub struct Inputs {
     pub stated_v_lsr_kms: Option<f64>,
     pub survey: Survey,
     pub entries: Vec<Entry>,
+    /// The whole catalogue, which the joint method fits beside species that are listed by name.
+    pub others: Vec<Entry>,
     pub catalog_identity: String,
     /// Taken as found, so that only further species are sought.
     pub known: Vec<Molecule>,
@@ -47,12 +50,18 @@ impl Inputs {
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
         measure::check_names(&settings, catalog.names())?;
-        let entries = catalog.select(&settings, &identify::rest_ranges_mhz(&settings, &survey))?;
+        let ranges_mhz = identify::rest_ranges_mhz(&settings, &survey);
+        let entries = catalog.select(&settings, &ranges_mhz)?;
+        let others = match (settings.method, &settings.species) {
+            (Method::Joint, Selection::Listed(_)) => catalog.entries(&Selection::All, &ranges_mhz)?,
+            _ => Vec::new(),
+        };
         Ok(Self {
             settings,
             stated_v_lsr_kms,
             survey,
             entries,
+            others,
             catalog_identity: catalog.identity(),
             known: Vec::new(),
         })
@@ -81,12 +90,19 @@ impl Inputs {
     /// Identifies the lines and measures the molecules.
     pub fn identify(self, executor: &mut dyn Executor) -> Result<Results> {
         let stated = self.stated_settings();
-        let Self { settings, survey, entries, catalog_identity, known, .. } = self;
+        let Self { settings, survey, mut entries, others, catalog_identity, known, .. } = self;
+        let listed = (!others.is_empty()).then(|| Listed::new(&entries));
+        let others = Listed::others(&entries, others);
+        entries.extend(others);
+        if known.is_empty() {
+            entries.sort_by(|a, b| a.name.cmp(&b.name));
+        }
         let mut findings = identify::run(&settings, &survey, entries, known, executor)?;
         if settings.method == Method::Paper {
             measure::resolve_lines(&settings, &survey, &mut findings);
         }
         measure::run(&settings, &mut findings, executor)?;
+        listed.inspect(|listed| listed.cut_down(&mut findings));
         Ok(Results { settings: stated, survey, catalog_identity, findings })
     }
 }

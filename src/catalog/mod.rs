@@ -93,6 +93,15 @@ pub struct Line {
 }
 
 impl Line {
+    /// Whether its frequency is good enough to find it among lines of this width.
+    pub fn is_placed_within(&self, fwhm_kms: f64) -> bool {
+        self.uncertainty_kms() < 0.7 * fwhm_kms
+    }
+
+    pub fn uncertainty_kms(&self) -> f64 {
+        crate::physics::C_KMS * self.uncertainty_mhz / self.rest_mhz
+    }
+
     pub fn e_up_k(&self) -> f64 {
         self.e_low_k + K_PER_MHZ * self.rest_mhz
     }

@@ -89,7 +89,19 @@ impl Args {
         let v_lsr_kms = settings.v_lsr_kms.unwrap_or(0.0);
         let resolve = |model: ModelFile| model.resolve(&mut entries, &ranges_mhz, v_lsr_kms, || Ok(catalog));
         let specs = model.map(resolve).transpose()?.map(|model| model.accepted);
-        Ok((cubes, Inputs { settings, stated_v_lsr_kms, survey, entries, catalog_identity, known: Vec::new() }, specs))
+        Ok((
+            cubes,
+            Inputs {
+                others: Vec::new(),
+                settings,
+                stated_v_lsr_kms,
+                survey,
+                entries,
+                catalog_identity,
+                known: Vec::new(),
+            },
+            specs,
+        ))
     }
 }
 

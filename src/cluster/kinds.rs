@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 const KINDS: &[Decoder] = &[
     Decoder::of::<identify::paper::fit::PackFit>(),
     Decoder::of::<identify::joint::SearchTask>(),
-    Decoder::of::<identify::joint::DecoyTask>(),
     Decoder::of::<identify::joint::Absorber>(),
     Decoder::of::<identify::joint::ReviseTask>(),
     Decoder::of::<measure::tasks::FitTask>(),

@@ -74,8 +74,13 @@ pub(super) struct Extremes {
 
 impl ForwardModel {
     pub fn new(band: Band, entries: &[Entry], v_lsr_kms: f64) -> Self {
+        Self::of_placed_lines(band, entries, v_lsr_kms, f64::INFINITY)
+    }
+
+    /// Without the lines that may lie well outside a profile of this width, which would only mislead a fit.
+    pub fn of_placed_lines(band: Band, entries: &[Entry], v_lsr_kms: f64, fwhm_kms: f64) -> Self {
         let strips: Vec<Segment> = band.segments.iter().flat_map(|segment| segment.cut(STRIP_CHANNELS)).collect();
-        let tables = cores::map(entries, |entry| Table::new(entry, &strips, v_lsr_kms));
+        let tables = cores::map(entries, |entry| Table::new(entry, &strips, v_lsr_kms, fwhm_kms));
         Self::lay_out(band, Arc::new(strips), Arc::new(tables), v_lsr_kms)
     }
 
@@ -178,11 +183,14 @@ impl ForwardModel {
 }
 
 impl Table {
-    fn new(entry: &Entry, strips: &[Segment], v_lsr_kms: f64) -> Self {
-        let padded = |value: fn(&Line) -> f64| {
-            entry.lines.iter().map(|line| value(line) as f32).chain([1.0; LANES]).collect::<Vec<f32>>()
-        };
-        let rest_mhz: Vec<f64> = entry.lines.iter().map(|line| line.rest_mhz).collect();
+    fn new(entry: &Entry, strips: &[Segment], v_lsr_kms: f64, fwhm_kms: f64) -> Self {
+        // Where all of an entry's lines are in doubt, its own offset can make up for a few line widths.
+        let has_placed = entry.lines.iter().any(|line| line.is_placed_within(fwhm_kms));
+        let fwhm_kms = if has_placed { fwhm_kms } else { 3.0 * fwhm_kms };
+        let lines = || entry.lines.iter().filter(|line| line.is_placed_within(fwhm_kms));
+        let padded =
+            |value: fn(&Line) -> f64| lines().map(|line| value(line) as f32).chain([1.0; LANES]).collect::<Vec<f32>>();
+        let rest_mhz: Vec<f64> = lines().map(|line| line.rest_mhz).collect();
         let near = strips.iter().map(|strip| reaching(&rest_mhz, strip, v_lsr_kms, NEAR_KMS)).enumerate();
         let near: Vec<(usize, Range<usize>)> = near.filter(|(_, lines)| !lines.is_empty()).collect();
         Self {

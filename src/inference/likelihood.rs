@@ -30,6 +30,11 @@ impl Likelihood {
     /// For measurement: ½ z² out to about 4 σ. Any scatter belongs in the noise, where it cannot pull the model down.
     pub const SYMMETRIC: Self = Self { scatter: 0.0, above: [15.0, 1.0 / 30.0], below: [15.0, 1.0 / 30.0] };
 
+    /// With its two sides exchanged if `polarity` is negative, for a spectrum whose unexplained lines are troughs.
+    pub fn facing(self, polarity: f32) -> Self {
+        if polarity < 0.0 { Self { above: self.below, below: self.above, ..self } } else { self }
+    }
+
     /// The share of a line's true height that a asymmetric fit gives it: 82 % at 2 σ, and 96 % if it is strong.
     pub fn asymmetric_reading(sigmas: f32) -> f32 {
         0.96 - 0.28 / sigmas.max(2.0)

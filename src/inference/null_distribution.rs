@@ -10,6 +10,8 @@ const LEVELS: usize = 1024;
 const LEVELS_PER_UNIT: f32 = 50.0;
 /// The share of a real carrier's lines that are allowed to look like chance.
 const ASTRAY: f64 = 0.1;
+/// The model has a line where it reaches this significance.
+const LINE_SIGMAS: f32 = 3.0;
 /// The share whose strength the model has quite wrong.
 const MISJUDGED: f64 = 0.15;
 /// Where the others are seen, and how often: roughly as predicted, blended with something, or closely as predicted.
@@ -34,6 +36,14 @@ impl NullDistribution {
         let (above, spread) = cores::join(|| shares_above(significances), || low_spread(&mut sample));
         let widths: f64 = band.segments.iter().map(|s| s.len as f64 / (fwhm_kms / s.step_kms()).max(1.0)).sum();
         Self { above, resolution: 0.5 / widths.max(1.0), scatter: spread.map_or(1.0, |s| s.clamp(1.0, 2.0)) }
+    }
+
+    /// Counts a share of the lines that the model has explained as chance too, since they may have been explained wrongly.
+    pub fn allow_for(&mut self, explained: &[f32], share: f32) {
+        let (theirs, first) = (shares_above(explained), level(LINE_SIGMAS) as usize);
+        for (at, above) in self.above.iter_mut().enumerate() {
+            *above += share * theirs[at.max(first)];
+        }
     }
 
     /// How much likelier a significance is where a line of unknown strength is due than anywhere else.

@@ -3,7 +3,7 @@
 use crate::catalog::Entry;
 use crate::cores;
 use crate::forward::{ForwardModel, Workspace, line_opacity};
-use crate::identify::findings::{Findings, LineCounts};
+use crate::identify::findings::{Findings, LineCounts, Status};
 use crate::inference::FixedModel;
 use crate::source::Layer;
 use crate::survey::smooth::Triangle;
@@ -113,5 +113,8 @@ pub(super) fn fill_in(forward: &ForwardModel, whole: &FixedModel, layers: &[Laye
             own.extend(verdict.components.iter().map(|estimate| Layer { entry, component: estimate.component }));
         }
         verdict.counts = counts(&witnesses(forward, &others, &findings.entries[entry], &own, findings.fwhm_kms));
+        if verdict.status == Status::Rejected && verdict.false_probability.is_some() {
+            verdict.reason = verdict.counts.rejection().into();
+        }
     });
 }

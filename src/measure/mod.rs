@@ -43,7 +43,7 @@ const INTERVALS: &str = "Intervals allow for";
 /// Lays the findings of the paper's method, which bins until a line is about one channel wide, on channels that
 /// resolve the lines, and gives them a baseline.
 pub fn resolve_lines(settings: &Settings, survey: &Survey, findings: &mut Findings) {
-    let conditions = Conditions::new(&Settings { fwhm_kms: Some(findings.fwhm_kms), ..settings.clone() }, survey);
+    let conditions = Conditions::of_width(findings.fwhm_kms);
     let forward = ForwardModel::new(conditions.resolved_band(settings, survey), &findings.entries, findings.v_lsr_kms);
     let model_k = forward.spectrum(findings.molecules.iter().flat_map(Molecule::layers));
     let band = forward.band;
@@ -94,7 +94,12 @@ struct Measurer<'a> {
 impl<'a> Measurer<'a> {
     fn new(findings: &Findings, executor: &'a mut dyn Executor) -> Self {
         Self {
-            forward: Arc::new(ForwardModel::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms)),
+            forward: Arc::new(ForwardModel::of_placed_lines(
+                findings.band.clone(),
+                &findings.entries,
+                findings.v_lsr_kms,
+                findings.fwhm_kms,
+            )),
             data_k: findings
                 .band
                 .data_k

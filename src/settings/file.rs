@@ -43,13 +43,7 @@ struct File {
 impl Settings {
     /// Reads a survey file. Call [`Settings::check`] once the flags have been laid on top.
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut text = String::new();
-            let file = std::fs::File::open(path)?.take(MAX_BYTES);
-            encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
-            ensure!((text.len() as u64) < MAX_BYTES, "it is over {} MB, so it is no survey file", MAX_BYTES >> 20);
-            Self::parse(&text, std::path::absolute(path)?.parent().unwrap_or(Path::new("/")))
-        };
+        let read = || Self::parse(&read_text(path)?, std::path::absolute(path)?.parent().unwrap_or(Path::new("/")));
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
@@ -93,6 +87,15 @@ impl Settings {
         settings.set_redshift(&file.redshift)?;
         Ok(settings)
     }
+}
+
+/// The text of a file of settings, in UTF-8 or UTF-16.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let file = std::fs::File::open(path)?.take(MAX_BYTES);
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    ensure!((text.len() as u64) < MAX_BYTES, "it is over {} MB, so it is no survey file", MAX_BYTES >> 20);
+    Ok(text)
 }
 
 fn choice<T: clap::ValueEnum + Default>(key: &str, word: Option<String>) -> Result<T> {

@@ -7,7 +7,7 @@ mod spectrum;
 mod units;
 
 pub use check::V_LSR_KMS;
-pub(crate) use file::one_or_many;
+pub(crate) use file::{one_or_many, read_text};
 pub use numbers::Numbers;
 pub use spectrum::{Doppler, RestFrame, Spectrum};
 pub use units::{AxisKind, AxisUnit, FluxKind, FluxUnit};

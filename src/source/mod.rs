@@ -143,6 +143,15 @@ impl Member {
 }
 
 impl Molecule {
+    /// Makes the components' columns those of the first member.
+    pub fn rebase(&mut self) {
+        let Some(&Member { ratio, .. }) = self.members.first() else {
+            return self.components.clear();
+        };
+        self.members.iter_mut().for_each(|member| member.ratio /= ratio);
+        self.components.iter_mut().for_each(|component| component.column_cm2 *= ratio);
+    }
+
     pub fn layers_of(&self, member: Member) -> impl Iterator<Item = Layer> {
         self.components.iter().map(move |&component| member.layer(component))
     }

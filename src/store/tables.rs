@@ -2,7 +2,8 @@
 
 use super::columns::Table;
 use super::details;
-use crate::identify::findings::{Carrier, Estimate, Findings, Flag, Status, Verdict};
+use crate::identify::findings::{Carrier, Estimate, Feature, Findings, Flag, Status, Verdict};
+use crate::physics::{C_KMS, shifted_mhz};
 
 /// Each parameter's name and unit suffix, in the order of [`crate::forward::Component::values`].
 pub(super) const PARAMETERS: [(&str, &str); 5] =
@@ -12,6 +13,12 @@ pub(super) const PARAMETERS: [(&str, &str); 5] =
 pub fn carrier_name<'a>(findings: &'a Findings, carrier: &Carrier) -> &'a str {
     let entry = &findings.entries[carrier.entry];
     if entry.is_molecule() { &entry.name } else { &entry.lines[carrier.line].label }
+}
+
+/// Whether it is a trough from a cloud at another velocity, which is no part of the source.
+fn is_on_line_of_sight(findings: &Findings, feature: &Feature, carrier: &Carrier) -> bool {
+    let own_mhz = shifted_mhz(findings.entries[carrier.entry].lines[carrier.line].rest_mhz, findings.v_lsr_kms);
+    feature.peak_k < 0.0 && C_KMS * (feature.freq_mhz / own_mhz - 1.0).abs() > 1.5 * findings.fwhm_kms
 }
 
 pub(super) fn flag_name(flag: Flag) -> String {
@@ -42,13 +49,21 @@ pub(super) fn lines(findings: &Findings) -> Table<'_> {
     let features = || findings.lines.iter();
     let carriers = || features().map(|feature| feature.carrier.as_ref());
     let transitions = || carriers().map(|c| c.map(|c| &findings.entries[c.entry].lines[c.line]));
+    let emits = features().any(|feature| feature.carrier.is_some() && feature.peak_k > 0.0);
+    let species = move |feature: &Feature| match &feature.carrier {
+        Some(carrier) if emits && is_on_line_of_sight(findings, feature, carrier) => {
+            format!("{} (line of sight)", findings.entries[carrier.entry].formula())
+        }
+        Some(carrier) => carrier_name(findings, carrier).into(),
+        None => String::new(),
+    };
     let others = features().map(|feature| {
         let shares = feature.others.iter().map(|&(at, share)| format!("{} {share:.2}", findings.entries[at].name));
         shares.collect::<Vec<_>>().join(" | ")
     });
     Table::default()
         .numbers("freq_mhz", features().map(|feature| feature.freq_mhz))
-        .text("species", carriers().map(|c| c.map_or("", |c| carrier_name(findings, c))))
+        .text("species", features().map(species))
         .numbers("rest_mhz", transitions().map(|line| line.map(|line| line.rest_mhz)))
         .text("quantum_numbers", transitions().map(|line| line.map_or("", |line| line.label.as_str())))
         .numbers(

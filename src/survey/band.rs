@@ -103,7 +103,7 @@ impl Band {
             let mut bins = survey.windows[index].temp_k.chunks_exact(bin).skip(channels.start - start);
             values.fill_with(|| bins.next().map_or(f32::NAN, mean_of_most));
         });
-        band.noise_k = super::noise::first_guess(&band);
+        band.noise_k = super::noise::first_guess(&band, survey);
         band
     }
 

@@ -1,6 +1,7 @@
 //! The noise and the baseline along the band.
 
 use super::band::{Band, PIECE_CHANNELS, Segment};
+use super::{Survey, Window};
 use crate::cores;
 use std::ops::Range;
 
@@ -10,11 +11,38 @@ const NOISE_SPACING: f64 = 600.0;
 pub const BASELINE_SPACING_FWHM: f64 = 40.0;
 /// Weak lines that fill the band act as noise too, up to this many times the noise that the user stated.
 const MOST_CONFUSION: f32 = 3.0;
+/// A window of fewer channels is too short to show its own noise, and lines may fill it.
+const SHORT_CHANNELS: usize = 60;
+/// A window of fewer line widths may have no channel on its baseline.
+const SHORT_FWHM: f64 = 20.0;
+/// Hanning smoothing lowers second differences over one channel and over two by these factors more than the noise.
+const HANNING_LOSSES: [f32; 2] = [2.45, 1.13];
+/// It leaves one independent value in this many channels.
+const HANNING_CHANNELS: f32 = 2.67;
+/// A short window's noise is compared with that of this many on each side.
+const NEIGHBOURS: usize = 4;
 /// A spectrum with no noise is given this share of its brightest channel.
 const LEAST_SHARE: f32 = 1e-5;
 
 /// The stated noise over √n or, with none stated, the noise that the smaller differences between channels show.
-pub fn first_guess(band: &Band) -> Vec<f32> {
+pub fn first_guess(band: &Band, survey: &Survey) -> Vec<f32> {
+    let of_short = |(segment, window): (&Segment, &Window)| {
+        let values_k = Some(&band.data_k[segment.channels()]).filter(|values_k| values_k.len() < SHORT_CHANNELS)?;
+        // Second differences of the input channels hardly feel a resolved line. They must allow for Hanning smoothing.
+        let bend_k = |lag: usize| {
+            let bends_k = window.temp_k.windows(2 * lag + 1).map(|k| (k[0] - 2.0 * k[lag] + k[2 * lag]).abs());
+            Some(quantile(&mut bends_k.collect(), 0.3)? / (0.3853 * 6f32.sqrt()) * HANNING_LOSSES[lag - 1])
+        };
+        let binning = (HANNING_CHANNELS / segment.bin as f32).min(1.0).sqrt();
+        Some(of_steps(values_k)?.min(binning * bend_k(1)?.min(bend_k(2)?)))
+    };
+    let short_k: Vec<Option<f32>> = band.segments.iter().zip(&survey.windows).map(of_short).collect();
+    // So few channels give the noise only to a third, and a value that is too low would make lines of it.
+    let steadied = |at: usize| {
+        let near = short_k[at.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS + 1);
+        let (own_k, usual_k) = (short_k[at]?, quantile(&mut near.flatten().copied().collect(), 0.5)?);
+        Some(usual_k.clamp(own_k, 2.0 * own_k))
+    };
     let mut noise_k = along(
         band,
         |_| NOISE_SPACING,
@@ -22,15 +50,20 @@ pub fn first_guess(band: &Band) -> Vec<f32> {
             if let Some(stated_k) = segment.stated_noise_k {
                 return Some((stated_k / (segment.bin as f64).sqrt()) as f32);
             }
-            // Neighbouring channels are often correlated. Lines make large differences, so a low quantile is taken.
-            let mut steps_k: Vec<f32> =
-                band.data_k[channels].windows(4).map(|four| (four[3] - four[0]).abs()).collect();
-            quantile(&mut steps_k, 0.3).map(|step_k| step_k / (0.3853 * std::f32::consts::SQRT_2))
+            steadied(band.segments.partition_point(|other| other.start < segment.start))
+                .or_else(|| of_steps(&band.data_k[channels]))
         },
     );
     let least_k = (LEAST_SHARE * band.data_k.iter().fold(0.0, |most, k| k.abs().max(most))).max(1e-9);
     noise_k.iter_mut().for_each(|noise_k| *noise_k = noise_k.max(least_k));
     noise_k
+}
+
+/// The noise that the smaller differences between channels show. Lines make large ones, so a low quantile is taken.
+pub fn of_steps(values_k: &[f32]) -> Option<f32> {
+    // Neighbouring channels are often correlated.
+    let mut steps_k: Vec<f32> = values_k.windows(4).map(|four| (four[3] - four[0]).abs()).collect();
+    quantile(&mut steps_k, 0.3).map(|step_k| step_k / (0.3853 * std::f32::consts::SQRT_2))
 }
 
 /// The noise of a residual that is NaN where it cannot be trusted, within what a stated noise allows.
@@ -42,7 +75,9 @@ pub fn of_residual(band: &Band, residual_k: &[f32]) -> Vec<f32> {
         |_| NOISE_SPACING,
         |segment, channels| {
             let before_k = band.noise_k[channels.start.midpoint(channels.end)];
-            let noise_k = low_spread(&mut residual_k[channels].to_vec()).unwrap_or(before_k);
+            let noise_k = low_spread(&mut residual_k[channels].to_vec())
+                .filter(|_| segment.len >= SHORT_CHANNELS)
+                .unwrap_or(before_k);
             Some(match segment.stated_noise_k {
                 Some(stated_k) => {
                     noise_k.clamp((stated_k / (segment.bin as f64).sqrt()) as f32, MOST_CONFUSION * stated_k as f32)
@@ -74,6 +109,17 @@ pub fn baseline(band: &Band, fwhm_kms: f64, residual_k: &[f32], spread_k: &[f32]
             Some(level_k)
         },
     )
+}
+
+/// In a short window, a baseline that is well over the lowest of the residual has risen into the lines.
+pub fn lower_under_filling_lines(band: &Band, fwhm_kms: f64, residual_k: &[f32], level_k: &mut [f32]) {
+    for segment in
+        band.segments.iter().filter(|segment| segment.len as f64 * segment.step_kms() < SHORT_FWHM * fwhm_kms)
+    {
+        if let Some(low_k) = quantile(&mut residual_k[segment.channels()].to_vec(), 0.1) {
+            segment.channels().for_each(|at| level_k[at] = level_k[at].min(low_k + 1.8 * band.noise_k[at]));
+        }
+    }
 }
 
 /// The standard deviation that the lower half of some values shows, if there are enough of them.

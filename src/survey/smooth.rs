@@ -35,6 +35,12 @@ impl Triangle {
         sum / squares.sqrt()
     }
 
+    /// The greatest of the values under the triangle, or zero.
+    #[inline]
+    pub fn most(&self, value: impl Fn(usize) -> f32) -> f32 {
+        (self.first..self.last + 1).map(value).fold(0.0, f32::max)
+    }
+
     #[inline]
     fn sums(&self, value: impl Fn(usize) -> f32, norm: impl Fn(f32) -> f32) -> (f32, f32) {
         (self.first..self.last + 1).fold((0.0, 0.0), |(sum, norms), channel| {

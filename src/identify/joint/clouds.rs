@@ -1,11 +1,12 @@
 //! The search for foreground clouds that absorb in one entry's lines.
 
 use super::revise::weigh;
+use super::scan::{at_height, top_line};
 use super::{Family, Outcome, Wave};
 use crate::cores;
 use crate::forward::{ForwardModel, Workspace};
 use crate::inference::{FixedModel, Likelihood, Objective};
-use crate::physics::{CMB_K, VELOCITY_REACH_KMS};
+use crate::physics::{VELOCITY_REACH_KMS, cmb_k};
 use crate::source::{Component, Layer, Member, Molecule};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,13 @@ const TROUGH_SIGMAS: f32 = 3.5;
 const PROMISING_GAIN: f64 = 4.0;
 /// The search for further clouds ends after this many starts that did not pay.
 const MOST_FAILURES: usize = 2;
+/// A cloud starts at the first of these multiples of the cosmic background's temperature that fills its lower levels.
+const WARMINGS: [f64; 6] = [1.0, 1.5, 2.2, 3.4, 5.0, 7.5];
+/// Levels count as filled where they give this share of the opacity that gas at the last of those temperatures gives.
+const FILLED_SHARE: f64 = 0.03;
+/// A self-absorbed line has two horns of this many σ, and between them falls under this share of the lower one.
+const HORN_SIGMAS: f32 = 6.0;
+const DIP_SHARE: f32 = 0.5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Absorber {
@@ -26,6 +34,7 @@ pub struct Absorber {
     pub near_kms: Vec<f64>,
     /// The clouds that other entries show. The same gas absorbs in all, and some resolve it better than others.
     pub patterns: Vec<Vec<Component>>,
+    pub self_absorbs: bool,
 }
 
 /// The best family so far.
@@ -43,6 +52,9 @@ impl Absorber {
         let objective = Objective { likelihood: Likelihood::EVEN, ..wave.against(&fixed) };
         let before = self.family.score(wave, &objective);
         let mut climb = Climb { wave, objective, entry: self.entry, family: self.family.clone(), score: before };
+        if self.self_absorbs {
+            climb.try_self_absorption();
+        }
         climb.add_clouds(&self.near_kms);
         if !climb.clouds().is_empty() {
             self.patterns.iter().for_each(|pattern| climb.adopt(pattern));
@@ -68,11 +80,60 @@ impl Climb<'_> {
         if score > self.score - 15.0 {
             (family, score) = family.refined(self.wave, &self.objective, 20);
         }
-        let is_better = score > self.score + 1.0;
+        let is_better = score > self.score + 1.0 && self.absorbs(&family);
         if is_better {
             (self.family, self.score) = (family, score);
         }
         is_better
+    }
+
+    /// A cloud that is warmer than what is behind it would only be emission with more freedom.
+    fn absorbs(&self, family: &Family) -> bool {
+        let sum_k = |layers: Vec<Layer>| {
+            let sum_k = |workspace: &Workspace| workspace.patches().flat_map(|(_, values_k)| values_k).sum::<f32>();
+            Workspace::by_stretch(self.wave.forward, self.objective.fixed.behind(0), &layers, sum_k).iter().sum::<f32>()
+        };
+        let others =
+            family.layers().into_iter().filter(|layer| layer.entry != self.entry || !layer.component.foreground);
+        sum_k(family.layers()) < sum_k(others.collect())
+    }
+
+    /// Neither the emission nor the cloud of a self-absorbed line pays alone, so they start together.
+    fn try_self_absorption(&mut self) -> Option<bool> {
+        let (wave, entry, fixed) = (self.wave, self.entry, self.objective.fixed);
+        let (gas, member) = (&wave.context.molecular, Member { entry, ratio: 1.0 });
+        let shape = Component { fwhm_kms: 1.2 * gas.fwhm_kms, ..gas.component(2.0, 1.0) };
+        let cloud = at_opacity(wave, entry, cold_cloud(wave, entry), 2.0);
+        let centre =
+            top_line(wave, &self.objective, &[member.layer(Component { column_cm2: 1e16, t_ex_k: 15.0, ..shape })])?
+                .channel;
+        let segment = wave.forward.band.segment_of(centre);
+        let around = |at: usize, widths: f64| {
+            let reach = (widths * gas.fwhm_kms / segment.step_kms()).ceil() as usize;
+            at.saturating_sub(reach).max(segment.start)..(at + reach + 1).min(segment.channels().end)
+        };
+        let left_k = |at: usize| fixed.data_k[at] - fixed.model_k()[at];
+        let depth = |dip: usize| {
+            let near = around(dip, 1.3);
+            let [low_k, high_k] = [near.start..dip, dip + 1..near.end].map(|side| side.map(left_k).fold(0.0, f32::max));
+            let horn_k = low_k.min(high_k);
+            let is_dip = horn_k > HORN_SIGMAS * wave.context.noise_k[dip] && left_k(dip) < DIP_SHARE * horn_k;
+            is_dip.then_some((horn_k - left_k(dip), dip, low_k.max(high_k)))
+        };
+        let dips = around(centre, 0.5).filter(|_| self.clouds().is_empty()).filter_map(depth);
+        let (_, dip, horn_k) = dips.max_by(|a, b| a.0.total_cmp(&b.0))?;
+
+        let mut family = self.family.clone();
+        match family.emission.members.first() {
+            Some(_) if family.emits(entry) => {}
+            Some(first) => family.join(Member { entry, ratio: wave.expected_ratio(entry, first.entry) }, wave),
+            None => {
+                let components = vec![at_height(wave, &self.objective, &[member], shape, |_| 1.5 * horn_k)];
+                family.emission = Molecule { members: vec![member], components };
+            }
+        }
+        let offset_kms = gas.offset_kms + (centre as f64 - dip as f64) * segment.step_kms();
+        Some(self.try_with(family, vec![Component { offset_kms, fwhm_kms: 0.35 * gas.fwhm_kms, ..cloud }]))
     }
 
     fn add_clouds(&mut self, near_kms: &[f64]) {
@@ -96,8 +157,9 @@ impl Climb<'_> {
 
     /// Tries another entry's clouds, with the emission as it is, and afresh: it may have bent around a missing cloud.
     fn adopt(&mut self, pattern: &[Component]) {
-        let clouds: Vec<Component> =
-            pattern.iter().map(|&cloud| at_opacity(self.wave, self.entry, cloud, 0.7)).collect();
+        let t_ex_k = cold_cloud(self.wave, self.entry).t_ex_k;
+        let ours = |&cloud| at_opacity(self.wave, self.entry, Component { t_ex_k, ..cloud }, 0.7);
+        let clouds: Vec<Component> = pattern.iter().map(ours).collect();
         self.try_with(self.family.clone(), clouds.clone());
         let (mut afresh, gas) = (self.family.clone(), &self.wave.context.molecular);
         afresh.emission.components.truncate(1);
@@ -128,6 +190,17 @@ impl Climb<'_> {
     }
 }
 
+/// A cloud of 1e16 cm⁻² that is no warmer than it must be to absorb in the entry's lines.
+pub(super) fn cold_cloud(wave: Wave, entry: usize) -> Component {
+    let (gas, cmb_k) = (&wave.context.molecular, cmb_k(wave.forward.v_lsr_kms));
+    let clouds = WARMINGS
+        .map(|warming| Component::from_values([gas.beam_arcsec, warming * cmb_k, 1e16, 0.7 * gas.fwhm_kms, 0.0], true));
+    let opacity = |component: Component| wave.forward.most_opacity(&Layer { entry, component });
+    let [.., warmest] = clouds;
+    let least = FILLED_SHARE * opacity(warmest);
+    clouds.into_iter().find(|&cloud| opacity(cloud) >= least).unwrap_or(warmest)
+}
+
 fn at_opacity(wave: Wave, entry: usize, cloud: Component, opacity: f64) -> Component {
     Component {
         column_cm2: cloud.column_cm2 * opacity / wave.forward.most_opacity(&Layer { entry, component: cloud }),
@@ -144,12 +217,7 @@ fn likeliest(
     allowed: impl Fn(f64) -> bool,
 ) -> Option<Component> {
     let (forward, gas, objective) = (wave.forward, &wave.context.molecular, wave.against(whole));
-    let cloud = at_opacity(
-        wave,
-        entry,
-        Component::from_values([gas.beam_arcsec, CMB_K, 1.0, 0.7 * gas.fwhm_kms, 0.0], true),
-        0.5,
-    );
+    let cloud = at_opacity(wave, entry, cold_cloud(wave, entry), 0.5);
     let steps = (VELOCITY_REACH_KMS / (0.4 * gas.fwhm_kms)).min(2000.0) as i32;
     let offsets_kms = (-steps..=steps).map(|step| VELOCITY_REACH_KMS * f64::from(step) / f64::from(steps));
     let offsets_kms: Vec<f64> = offsets_kms.filter(|&kms| allowed(kms)).collect();

@@ -15,6 +15,9 @@ pub const TELLING_SIGMAS: f32 = 1.5;
 const TELLING_LINES: usize = 50;
 /// A predicted line is seen if the data has this many σ there.
 pub const SEEN_SIGMAS: f32 = 2.8;
+const STRIKING_SIGMAS: f32 = 10.0;
+/// The horns and the trough of a self-absorbed line, which are within this many line widths, count as one line.
+const HORNS_FWHM: f32 = 2.0;
 /// Noise alone often gains this much, in one line of the hundreds that are tried.
 const LEAST_GAIN: f64 = 2.5;
 /// The least share of the data that makes a line the entry's own, and the least that makes it clean.
@@ -34,6 +37,20 @@ pub struct LineCounts {
     pub missing: usize,
 }
 
+impl LineCounts {
+    /// Why an entry with these lines, which the method has not accepted, is rejected.
+    pub fn rejection(&self) -> &'static str {
+        match *self {
+            Self { clean, blended, missing } if missing > 0 && missing >= clean + blended => {
+                "Lines that it would have are missing."
+            }
+            Self { clean: 1.., .. } => "It fits some lines, but so unlikely a carrier needs more, or stronger ones.",
+            Self { blended: 1.., .. } => "It has no line of its own that stands out.",
+            _ => "None of its lines is seen.",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {
     pub entry: usize,
@@ -46,6 +63,8 @@ pub struct Evidence {
     pub counts: LineCounts,
     /// Whether any line is seen of which it supplies a real part.
     pub is_seen: bool,
+    /// Whether it alone gives a bright line, and lacks none.
+    pub is_striking: bool,
 }
 
 /// One peak or trough of the entry's model, smoothed to the line width.
@@ -55,6 +74,23 @@ struct Prediction {
     expected: f32,
     observed: f32,
     share: f32,
+    channel: usize,
+    /// The line width, in channels.
+    fwhm: f32,
+}
+
+impl Prediction {
+    /// Of what is both expected and observed.
+    fn sigmas(&self) -> f32 {
+        self.expected.abs().min(self.observed * self.expected.signum())
+    }
+
+    /// A bright line is placed to a fraction of its width, and its strength is no choice among the noise.
+    fn credit(&self) -> f64 {
+        let sigmas = f64::from(self.sigmas());
+        let is_own = self.share >= CLEAN_SHARE;
+        if is_own { 1.5 * (sigmas / 4.0 - 1.0).clamp(0.0, 1.0) } else { 0.0 }
+    }
 }
 
 impl Evidence {
@@ -67,12 +103,22 @@ impl Evidence {
             });
             (-objective.likelihood.cost(objective.fixed, objective.shift, workspace), lines.concat())
         });
+        let [emits, absorbs] = [false, true].map(|kind| layers.iter().any(|layer| layer.component.foreground == kind));
+        if emits && absorbs {
+            let strongest =
+                |horns: &[Prediction]| horns.iter().max_by(|a, b| a.sigmas().total_cmp(&b.sigmas())).cloned();
+            lines = lines
+                .chunk_by(|a, b| ((b.channel - a.channel) as f32) < HORNS_FWHM * a.fwhm)
+                .filter_map(strongest)
+                .collect();
+        }
         lines.sort_by(|a, b| b.expected.abs().total_cmp(&a.expected.abs()));
-        let null = &wave.context.null;
-        let ln_factor = |line: &Prediction| null.factor_expecting(line.expected, line.observed).ln();
+        let (null, polarity) = (&wave.context.null, wave.context.polarity);
+        let ln_factor =
+            |line: &Prediction| null.factor_expecting(polarity * line.expected, polarity * line.observed).ln();
         // Ranks cannot see that a line is far too weak, but the gain can.
-        let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(1.5 * gain)
-            - freedom
+        let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(1.5 * gain) - freedom
+            + lines.first().map_or(0.0, Prediction::credit)
             - wave.abundance_cost(layers);
         let mut evidence = Self { entry, gain, ln_factor, ..Self::default() };
         for line in &lines {
@@ -84,6 +130,8 @@ impl Evidence {
                 evidence.is_seen |= line.share >= OWN_SHARE * Likelihood::asymmetric_reading(expected);
             }
         }
+        let is_bright = |line: &Prediction| line.share >= CLEAN_SHARE && line.sigmas() >= STRIKING_SIGMAS;
+        evidence.is_striking = evidence.counts.missing == 0 && gain > LEAST_GAIN && lines.iter().any(is_bright);
         evidence
     }
 
@@ -95,14 +143,14 @@ impl Evidence {
 
 fn predictions(wave: Wave, objective: &Objective, workspace: &Workspace, blocks: &[usize]) -> Vec<Prediction> {
     let (fixed, ours_k, scatter) = (objective.fixed, workspace.values_k(), wave.context.null.scatter);
+    let noise_k = &wave.context.noise_k;
     let behind = fixed.behind(objective.shift);
     let met = |channel: usize| behind.start(channel / BLOCK) + channel % BLOCK;
-    let spread_k =
-        |channel: usize| objective.likelihood.spread_k(fixed.noise_k[met(channel)], fixed.model_k()[met(channel)]);
+    let spread_k = |channel: usize| objective.likelihood.spread_k(noise_k[met(channel)], fixed.model_k()[met(channel)]);
     let mut lines = Vec::new();
     for &block in blocks {
         let segment = wave.forward.band.segment_of(block * BLOCK);
-        let least_k = 0.4 * TELLING_SIGMAS * fixed.noise_k[behind.start(block)];
+        let least_k = 0.4 * TELLING_SIGMAS * noise_k[behind.start(block)];
         for channel in block * BLOCK..((block + 1) * BLOCK).min(segment.channels().end) {
             let height_k = ours_k[channel].abs();
             let is_top = || {
@@ -113,16 +161,17 @@ fn predictions(wave: Wave, objective: &Objective, workspace: &Workspace, blocks:
                 continue;
             }
             let around = Triangle::new(segment, wave.context.fwhm_kms, channel);
-            let expected = around.significance(|c| ours_k[c] / spread_k(c)) / scatter;
+            // A narrow trough in a line would cancel it, so channels of the other sign count upside down.
+            let turned = |c: usize, k: f32| if ours_k[c] * ours_k[channel] < 0.0 { -k } else { k };
+            let expected = around.significance(|c| turned(c, ours_k[c]) / spread_k(c)) / scatter;
             if expected.abs() >= TELLING_SIGMAS {
-                let observed =
-                    around.significance(|c| (fixed.data_k[met(c)] - fixed.model_k()[met(c)]) / spread_k(c)) / scatter;
-                let (own_k, data_k) = (around.mean(|c| ours_k[c]).abs(), around.mean(|c| fixed.data_k[met(c)]).abs());
-                lines.push(Prediction {
-                    expected,
-                    observed,
-                    share: own_k / data_k.max(own_k + around.mean(|c| fixed.model_k()[met(c)])),
-                });
+                let left_k = |c: usize| turned(c, fixed.data_k[met(c)] - fixed.model_k()[met(c)]);
+                let observed = around.significance(|c| left_k(c) / spread_k(c)) / scatter;
+                let own_k = around.mean(|c| turned(c, ours_k[c])).abs();
+                let data_k = around.mean(|c| turned(c, fixed.data_k[met(c)])).abs();
+                let others_k = wave.context.polarity * around.mean(|c| fixed.model_k()[met(c)]);
+                let share = own_k / data_k.max(own_k + others_k);
+                lines.push(Prediction { expected, observed, share, channel, fwhm: around.fwhm });
             }
         }
     }

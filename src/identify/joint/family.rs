@@ -1,8 +1,10 @@
 //! A molecule with all its isotopologues and states, and what is expected of its parameters.
 
 use super::Wave;
-use crate::inference::{Descent, Likelihood, Objective, ParameterMap, Variable};
-use crate::source::{Component, Layer, Member, Molecule};
+use crate::inference::{Descent, Extra, Likelihood, Objective, ParameterMap, Variable};
+use crate::physics::cmb_k;
+use crate::source::profile::Shell;
+use crate::source::{Component, Layer, Member, Molecule, Parameter, Profile};
 use serde::{Deserialize, Serialize};
 
 /// What a further component must gain to pay for its five parameters, and a cloud for its three and its freedom.
@@ -14,19 +16,34 @@ const EXPECTED_SHARE: f64 = 0.5;
 const H2_MARGIN: f64 = 30.0;
 /// Not even the densest hot core has more H₂.
 const MOST_H2_CM2: f64 = 1e26;
-/// The least, the usual and the greatest width of a foreground cloud.
-const CLOUD_FWHM_KMS: [f64; 3] = [0.3, 7.0, 30.0];
+/// The least, the usual and the greatest width of a foreground cloud, in the source's line widths.
+const CLOUD_WIDTHS: [f64; 3] = [0.04, 0.7, 5.0];
+/// The usual and the greatest temperature of a cloud that absorbs from excited levels.
+const CLOUD_TEMPS_K: [f64; 2] = [12.0, 100.0];
+/// An odd size, temperature or width counts no more than this against a carrier, since the model's shapes are few.
+const MOST_SHAPE_COST: f64 = 1.5;
+
+pub const FLAT_SHELL: Profile = Profile::Shell(Shell { horn: 0.0 });
+/// From the parabola of a thick, unresolved shell to the high horns of a thin, resolved one.
+const HORNS: [f64; 2] = [-1.0, 8.0];
 
 /// What is usual for the components of a source.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Gas {
     pub bounds: [[f64; 2]; 5],
     pub beam_arcsec: f64,
+    pub size_beams: f64,
     pub t_ex_k: f64,
     pub fwhm_kms: f64,
     pub offset_kms: f64,
     /// Between the two velocities that several molecules have shown, if they have.
     pub separation_kms: Option<f64>,
+    /// The offset of a second source in the beam.
+    pub second_kms: Option<f64>,
+    /// That of most of the molecules.
+    pub profile: Profile,
+    /// Whether both a Gaussian and a shell are worth trying.
+    pub may_expand: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,12 +55,29 @@ pub struct Family {
 }
 
 impl Gas {
-    /// A component at the source's velocity and width.
-    pub fn component(&self, size_beams: f64, t_ex_k: f64) -> Component {
-        self.confine(Component::from_values(
-            [size_beams * self.beam_arcsec, t_ex_k, 1e14, self.fwhm_kms, self.offset_kms],
-            false,
-        ))
+    /// A component at the source's velocity and width, with so many times its usual size and temperature.
+    pub fn component(&self, sizes: f64, temperatures: f64) -> Component {
+        let values = [
+            sizes * self.size_beams * self.beam_arcsec,
+            temperatures * self.t_ex_k,
+            1e14,
+            self.fwhm_kms,
+            self.offset_kms,
+        ];
+        self.confine(Component { profile: self.profile, ..Component::from_values(values, false) })
+    }
+
+    /// Lets components be at a second velocity, this far from the first.
+    pub fn add_source(&mut self, apart_kms: f64) {
+        self.second_kms = Some(self.offset_kms + apart_kms);
+        let [low, high] = self.bounds[4];
+        self.bounds[4] = [low.min(low + apart_kms), high.max(high + apart_kms)];
+    }
+
+    /// The offset of the source that a component belongs to.
+    pub fn nearest_kms(&self, component: &Component) -> f64 {
+        let apart = |kms: f64| (component.offset_kms - kms).abs();
+        self.second_kms.filter(|&kms| apart(kms) < apart(self.offset_kms)).unwrap_or(self.offset_kms)
     }
 
     pub fn confine(&self, component: Component) -> Component {
@@ -55,29 +89,33 @@ impl Gas {
     pub fn cost_share(&self, main: &Component, further: &Component) -> f64 {
         let separations_kms = separation_kms(main, further).zip(self.separation_kms);
         let is_expected = separations_kms.is_some_and(|(ours, usual)| (ours / usual).ln().abs() < 0.4);
-        if is_expected { EXPECTED_SHARE } else { 1.0 }
+        if is_expected || self.nearest_kms(main) != self.nearest_kms(further) { EXPECTED_SHARE } else { 1.0 }
     }
 
     /// A lone component is held nearer to the source's velocity and width than each of several is.
     fn variables(&self, component: &Component, is_alone: bool, columns_cm2: [f64; 2]) -> [Variable; 5] {
-        if component.foreground {
-            let offsets_kms = [component.offset_kms - 50.0, component.offset_kms + 50.0];
-            let [least_kms, usual_kms, most_kms] = CLOUD_FWHM_KMS;
-            let bounds = [[1.0; 2], [component.t_ex_k; 2], [1e8, 1e20], [least_kms, most_kms], offsets_kms];
-            let [size, t, column, fwhm, offset] = Variable::of_component(component, &bounds);
-            return [size, t, column, fwhm.expecting(usual_kms, 0.7), offset];
-        }
         let mut bounds = self.bounds;
         bounds[2] = columns_cm2;
         let [size, t, column, fwhm, offset] = Variable::of_component(component, &bounds);
         let slack = if is_alone { 1.0 } else { 2.0 };
         [
-            size.expecting(0.5 * self.beam_arcsec, 2.0),
+            size.expecting(self.size_beams * self.beam_arcsec, 2.0),
             t.expecting(self.t_ex_k, 1.0),
             column,
             fwhm.expecting(self.fwhm_kms, 0.35 * slack),
-            offset.expecting(self.offset_kms, 0.4 * slack * self.fwhm_kms),
+            offset.expecting(self.nearest_kms(component), 0.4 * slack * self.fwhm_kms),
         ]
+    }
+
+    /// A cloud at the temperature of the cosmic background stays there.
+    fn cloud_variables(&self, cloud: &Component, cmb_k: f64) -> [Variable; 5] {
+        let offsets_kms = [-5.0, 5.0].map(|widths| cloud.offset_kms + widths * self.fwhm_kms);
+        let [least_kms, usual_kms, most_kms] = CLOUD_WIDTHS.map(|widths| widths * self.fwhm_kms);
+        let [usual_k, most_k] = CLOUD_TEMPS_K.map(|temp_k| temp_k.max(2.0 * cmb_k));
+        let temps_k = if cloud.t_ex_k < 1.01 * cmb_k { [cloud.t_ex_k; 2] } else { [1.02 * cmb_k, most_k] };
+        let bounds = [[1.0; 2], temps_k, [1e8, 1e21], [least_kms, most_kms], offsets_kms];
+        let [size, t, column, fwhm, offset] = Variable::of_component(cloud, &bounds);
+        [size, t.expecting(usual_k, 0.7), column, fwhm.expecting(usual_kms, 0.7), offset]
     }
 }
 
@@ -94,16 +132,33 @@ impl Wave<'_> {
     pub(super) fn columns_cm2(&self, entry: usize, component: &Component) -> [f64; 2] {
         let Gas { bounds: [_, _, [least, most], ..], beam_arcsec, .. } = *self.gas_of(entry);
         let h2_cm2 = (H2_MARGIN * self.context.h2_cm2 / component.filling(beam_arcsec)).min(MOST_H2_CM2);
-        [least, (h2_cm2 * self.context.ceilings[entry].abundance(component.t_ex_k)).clamp(least, most)]
+        [least, (h2_cm2 * self.context.ceilings[entry].at(component.t_ex_k)).clamp(least, most)]
+    }
+
+    /// A column that is more than the molecule is known to reach is drawn back towards that.
+    fn variables(&self, entry: usize, component: &Component, is_alone: bool) -> [Variable; 5] {
+        let mut variables = self.gas_of(entry).variables(component, is_alone, self.columns_cm2(entry, component));
+        let excess = self.excess(&Layer { entry, component: *component });
+        if excess > 1.0 {
+            variables[2] = variables[2].expecting(component.column_cm2 / excess, 1.5);
+        }
+        variables
+    }
+
+    /// A layer's abundance over the most that its entry is known to reach.
+    fn excess(&self, Layer { entry, component }: &Layer) -> f64 {
+        let most_cm2 = self.context.h2_cm2 * self.context.ceilings[*entry].at(component.t_ex_k);
+        component.beam_column_cm2(self.gas_of(*entry).beam_arcsec) / most_cm2
     }
 
     /// Minus the ln of the probability that an entry is as abundant as its layers make it.
     pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
-        let share = |Layer { entry, component }: &Layer| {
-            let most_cm2 = self.context.h2_cm2 * self.context.ceilings[*entry].abundance(component.t_ex_k);
-            component.beam_column_cm2(self.gas_of(*entry).beam_arcsec) / most_cm2
-        };
-        1.5 * layers.iter().filter(|layer| !layer.component.foreground).map(share).fold(1.0, f64::max).ln()
+        1.5 * layers
+            .iter()
+            .filter(|layer| !layer.component.foreground)
+            .map(|layer| self.excess(layer))
+            .fold(1.0, f64::max)
+            .ln()
     }
 
     pub(super) fn expected_ratio(&self, entry: usize, other: usize) -> f64 {
@@ -137,8 +192,12 @@ impl Family {
     }
 
     /// Troughs are filled in by unexplained emission, so for clouds that cannot be cheap.
-    pub fn likelihood(&self) -> Likelihood {
-        if self.clouds.is_empty() { Likelihood::ASYMMETRIC } else { Likelihood::EVEN }
+    pub fn likelihood(&self, wave: Wave) -> Likelihood {
+        if self.clouds.is_empty() || wave.context.polarity < 0.0 {
+            Likelihood::ASYMMETRIC.facing(wave.context.polarity)
+        } else {
+            Likelihood::EVEN
+        }
     }
 
     pub fn clouds_of(&self, entry: usize) -> &[Component] {
@@ -160,22 +219,13 @@ impl Family {
         self.emission.members.push(member);
         let expected = |member: &Member| wave.context.expectations[member.entry];
         self.emission.members.sort_by(|a, b| expected(a).rank().total_cmp(&expected(b).rank()));
-        self.rebase();
+        self.emission.rebase();
     }
 
     pub fn remove(&mut self, entry: usize) {
         self.clouds.retain(|cloud| cloud.members[0].entry != entry);
         self.emission.members.retain(|member| member.entry != entry);
-        self.rebase();
-    }
-
-    /// Makes the components' columns those of the first member.
-    fn rebase(&mut self) {
-        let Some(&Member { ratio, .. }) = self.emission.members.first() else {
-            return self.emission.components.clear();
-        };
-        self.emission.members.iter_mut().for_each(|member| member.ratio /= ratio);
-        self.emission.components.iter_mut().for_each(|component| component.column_cm2 *= ratio);
+        self.emission.rebase();
     }
 
     pub(super) fn parameters(&self, wave: Wave) -> ParameterMap {
@@ -184,9 +234,23 @@ impl Family {
             let (first, is_alone) = (molecule.members[0].entry, molecule.components.len() == 1);
             parameters.add_molecule(
                 molecule,
-                |c| wave.gas_of(first).variables(c, is_alone, wave.columns_cm2(first, c)),
+                |c| match c.foreground {
+                    true => wave.gas_of(first).cloud_variables(c, cmb_k(wave.forward.v_lsr_kms)),
+                    false => wave.variables(first, c, is_alone),
+                },
                 |member| wave.ratio(member, first),
             );
+            for (component, horn) in molecule.components.iter().map(|c| c.get(Parameter::Horn)).enumerate() {
+                if let Some(horn) = horn {
+                    let variable = parameters.add_variable(Variable::linear(horn, HORNS, 0.7).expecting(0.0, 2.0));
+                    parameters.extras.push(Extra {
+                        part: parameters.parts.len() - 1,
+                        component,
+                        parameter: Parameter::Horn,
+                        variable,
+                    });
+                }
+            }
         }
         parameters
     }
@@ -199,6 +263,16 @@ impl Family {
     pub fn penalty(&self, wave: Wave) -> f64 {
         let parameters = self.parameters(wave);
         parameters.prior_cost(&parameters.start()) + self.complexity(wave)
+    }
+
+    /// How far the parameters of a family with one layer count against its entry.
+    pub fn oddness(&self, wave: Wave) -> f64 {
+        let Some(&Layer { entry, component }) = self.layers().first().filter(|layer| !layer.component.foreground)
+        else {
+            return self.penalty(wave);
+        };
+        let [.., offset] = wave.gas_of(entry).variables(&component, true, [1.0; 2]);
+        self.penalty(wave).min(offset.prior_cost(offset.start) + MOST_SHAPE_COST)
     }
 
     fn complexity(&self, wave: Wave) -> f64 {

@@ -6,11 +6,13 @@
 mod clouds;
 mod evidence;
 mod family;
+mod kinds;
 mod priors;
 mod revise;
 mod revisit;
 mod scan;
 mod search;
+mod second_source;
 mod seek;
 mod solver;
 mod state;
@@ -19,11 +21,12 @@ mod verdicts;
 
 pub use clouds::Absorber;
 pub use evidence::{LineCounts, OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
-pub use tasks::{DecoyTask, ReviseTask, SearchTask};
+pub use tasks::{ReviseTask, SearchTask};
 
 use super::conditions::Conditions;
 use super::findings::Findings;
-use crate::catalog::{Entry, recombination, resolve_hyperfine};
+use crate::catalog::chemistry::Chemistry;
+use crate::catalog::{Entry, recombination};
 use crate::executor::Executor;
 use crate::forward::ForwardModel;
 use crate::settings::Settings;
@@ -32,6 +35,7 @@ use crate::survey::Survey;
 use anyhow::Result;
 use evidence::Evidence;
 use family::{Family, Gas};
+use kinds::Kinds;
 use priors::SpeciesPriors;
 use revise::Revision;
 use search::Search;
@@ -39,27 +43,35 @@ use solver::Solver;
 use state::State;
 use tasks::{Context, Outcome, Tie, Wave};
 
+/// What a run is given.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub settings: &'a Settings,
+    pub chemistry: &'a Chemistry,
+    pub survey: &'a Survey,
+    /// The rest frequencies that can matter at the source's velocity.
+    pub ranges_mhz: &'a [[f64; 2]],
+}
+
 pub fn run(
-    settings: &Settings,
-    survey: &Survey,
+    Inputs { settings, chemistry, survey, ranges_mhz }: Inputs,
+    mut conditions: Conditions,
     mut entries: Vec<Entry>,
     known: Vec<Molecule>,
     executor: &mut dyn Executor,
 ) -> Result<Findings> {
-    let mut conditions = Conditions::new(settings, survey);
-    resolve_hyperfine(&mut entries, conditions.fwhm_kms, survey);
+    let kinds = Kinds::new(chemistry, &conditions.kinds);
+    conditions.has_sharp_edges = kinds.expansion() > 0.5;
     let band = conditions.resolved_band(settings, survey);
-    conditions.locate_source(settings, &band, &entries);
-
     let first_series = entries.len();
-    let (series, expected): (Vec<Entry>, Vec<_>) =
-        recombination::series(&super::rest_ranges_mhz(settings, survey)).into_iter().unzip();
+    let (series, expected): (Vec<Entry>, Vec<_>) = recombination::series(ranges_mhz).into_iter().unzip();
     entries.extend(series);
-    let forward = ForwardModel::new(band, &entries, conditions.v_lsr_kms);
-    let priors = SpeciesPriors::new(settings, &forward, &entries, &expected);
-    let state = State::new(settings, &mut conditions, forward, &priors, first_series);
+    let forward = ForwardModel::of_placed_lines(band, &entries, conditions.v_lsr_kms, conditions.fwhm_kms);
+    conditions.assumptions.push(kinds.describe());
+    let priors = SpeciesPriors::new(settings, &kinds, &forward, &entries, &expected, &conditions.visibility);
+    let state = State::new(settings, &mut conditions, &kinds, forward, &priors, first_series);
 
-    let mut solver = Solver::new(settings, &entries, priors, state, conditions.trust);
+    let mut solver = Solver::new(settings, &entries, priors, state, conditions.has_source);
     solver.start_from(known);
     solver.solve(executor)?;
     let mut findings = solver.conclude(executor)?;

@@ -1,18 +1,15 @@
 //! The entries of a run: their families, and how likely each is before the data is seen.
 
-use crate::catalog::chemistry::{self, Ceiling, Expectation};
-use crate::catalog::{Entry, kinship};
+use super::Kinds;
+use crate::catalog::chemistry::{Abundance, Enrichment, Expectation};
+use crate::catalog::{Entry, Kin, kinship};
 use crate::cores;
 use crate::forward::ForwardModel;
-use crate::settings::{Selection, Settings};
+use crate::settings::Settings;
 use std::collections::HashMap;
 
-/// That a star-forming region's spectrum has recombination lines.
-const IONISED: f64 = 0.6;
 /// Nothing is surer than this before the data is seen.
 const SURE: f64 = 0.97;
-/// The least probability of a molecule that the user asked for by name.
-const LISTED: f64 = 0.5;
 /// Without its parent's components to say what to expect, an isotopologue is this much less likely to be seen,
 const ORPHAN: f64 = 0.6;
 /// and an excited state this much.
@@ -22,10 +19,11 @@ const STATED_SCATTER_DEX: f64 = 0.2;
 
 pub struct SpeciesPriors {
     pub expectations: Vec<Expectation>,
-    pub ceilings: Vec<Ceiling>,
+    pub ceilings: Vec<Abundance>,
     pub roles: Vec<Role>,
     /// Each family's entries that have lines in the band, the main one first.
     pub families: Vec<Vec<usize>>,
+    rich_in_deuterium: Enrichment,
 }
 
 pub struct Role {
@@ -38,6 +36,8 @@ pub struct Role {
     molecule: f64,
     is_deuterated: bool,
     pub absorber_rank: Option<usize>,
+    /// Whether its molecule is so abundant in cold gas that the middle of a line can be eaten away.
+    pub self_absorbs: bool,
     /// Where the user set it.
     pub components: Option<usize>,
 }
@@ -57,7 +57,7 @@ impl SpeciesPriors {
 
     /// Takes note of an entry that has been found at a ratio to its main isotopologue.
     pub fn learn_ratio(&mut self, entry: usize, ratio: f64) {
-        let rich = chemistry::rich_in_deuterium();
+        let rich = self.rich_in_deuterium;
         if self.roles[entry].is_deuterated && ratio >= rich.ratio {
             for (role, expected) in
                 self.roles.iter_mut().zip(&mut self.expectations).filter(|(role, _)| role.is_deuterated)
@@ -79,13 +79,29 @@ impl SpeciesPriors {
     }
 
     /// The last of the entries are recombination lines, of which `series` says what to expect.
-    pub fn new(settings: &Settings, forward: &ForwardModel, entries: &[Entry], series: &[Expectation]) -> Self {
+    pub fn new(
+        settings: &Settings,
+        kinds: &Kinds,
+        forward: &ForwardModel,
+        entries: &[Entry],
+        series: &[Expectation],
+        visibility: &[f64],
+    ) -> Self {
         let first_series = entries.len() - series.len();
         let each = cores::map(entries.iter().enumerate(), |(index, entry)| {
-            Prior::new(settings, entry, index.checked_sub(first_series).map(|place| series[place]))
+            let mut prior =
+                Prior::new(settings, kinds, entry, index.checked_sub(first_series).map(|place| series[place]));
+            let (alone, seen) = (prior.role.alone, visibility.get(index).map_or(1.0, |seen| seen.powf(0.5).max(0.02)));
+            prior.role.alone = alone * seen / (alone * seen + 1.0 - alone);
+            prior
         });
-        let mut priors =
-            Self { expectations: Vec::new(), ceilings: Vec::new(), roles: Vec::new(), families: Vec::new() };
+        let mut priors = Self {
+            expectations: Vec::new(),
+            ceilings: Vec::new(),
+            roles: Vec::new(),
+            families: Vec::new(),
+            rich_in_deuterium: kinds.chemistry.rich_in_deuterium,
+        };
         let mut numbers: HashMap<String, usize> = HashMap::new();
         for (index, Prior { family_name, expected, ceiling, role }) in each.into_iter().enumerate() {
             let family = numbers.len();
@@ -107,16 +123,17 @@ impl SpeciesPriors {
 struct Prior {
     family_name: String,
     expected: Expectation,
-    ceiling: Ceiling,
+    ceiling: Abundance,
     role: Role,
 }
 
 impl Prior {
-    fn new(settings: &Settings, entry: &Entry, series: Option<Expectation>) -> Self {
+    fn new(settings: &Settings, kinds: &Kinds, entry: &Entry, series: Option<Expectation>) -> Self {
         let (formula, is_ground) = (entry.formula(), !entry.is_molecule() || entry.is_ground_state());
+        let kin = kinship(formula);
         let (family_name, expected, molecule) = match series {
-            Some(expected) => (String::new(), expected, IONISED),
-            None => kin_of(settings, formula, is_ground),
+            Some(expected) => (String::new(), expected, kinds.mean(|kind| kind.recombination)),
+            None => kin_of(settings, kinds, formula, &kin, is_ground),
         };
         let orphan = if !is_ground {
             ORPHAN_STATE
@@ -125,32 +142,34 @@ impl Prior {
         } else {
             1.0
         };
-        let least = if matches!(settings.species, Selection::Listed(_)) && is_ground { LISTED } else { 0.0 };
         let role = Role {
             family: 0,
             birth_family: 0,
-            alone: (molecule * expected.probability * orphan).max(least),
+            alone: molecule * expected.probability * orphan,
             molecule,
-            is_deuterated: is_ground && entry.is_molecule() && chemistry::deuterium_atoms(formula) == 1,
-            absorber_rank: chemistry::absorber_rank(formula).filter(|_| is_ground && entry.is_molecule()),
+            is_deuterated: is_ground
+                && entry.is_molecule()
+                && kin.substitutions.iter().filter(|rare| rare.element == "H").count() == 1,
+            absorber_rank: kinds.chemistry.absorber_rank(&kin).filter(|_| is_ground && entry.is_molecule()),
+            self_absorbs: kinds.chemistry.absorber_rank(&kin) == Some(kin.substitutions.len()),
             components: settings.components.get(formula).copied(),
         };
         let most_ratio = (expected.ratio * 10f64.powf(expected.scatter_dex)).min(1.0);
         let is_bounded = entry.is_molecule() && settings.bounds.column_cm2.is_none();
-        let ceiling = if is_bounded { chemistry::ceiling(formula) } else { Ceiling::NONE };
-        Self { family_name, expected, ceiling: Ceiling { warm: most_ratio * ceiling.warm, ..ceiling }, role }
+        let ceiling = if is_bounded { kinds.most_abundance(&kin.family) } else { Abundance::UNLIMITED };
+        Self { family_name, expected, ceiling: ceiling.with(most_ratio * ceiling.warm, ceiling.cold_share), role }
     }
 }
 
 /// Its family's name, what to expect of it beside its parent, and the probability of its molecule.
-fn kin_of(settings: &Settings, formula: &str, is_ground: bool) -> (String, Expectation, f64) {
-    let usual = chemistry::expectation(formula, is_ground);
+fn kin_of(settings: &Settings, kinds: &Kinds, formula: &str, kin: &Kin, is_ground: bool) -> (String, Expectation, f64) {
+    let usual = kinds.chemistry.expectation(Some(kinds.likeliest()), kin, is_ground);
     let Some(stated) = settings.kinship.get(formula) else {
-        return (kinship(formula).family, usual, chemistry::probability(formula));
+        return (kin.family.clone(), usual, kinds.probability(&kin.family));
     };
-    let state = chemistry::expectation("", is_ground);
+    let state = kinds.chemistry.expectation(None, &kinship(""), is_ground);
     if stated.parent == formula {
-        return (format!("only {formula}"), state, chemistry::probability(formula));
+        return (format!("only {formula}"), state, kinds.probability(&kin.family));
     }
     let expected = match stated.ratio {
         Some(ratio) => Expectation { ratio, scatter_dex: STATED_SCATTER_DEX.hypot(state.scatter_dex), ..usual },
@@ -158,5 +177,5 @@ fn kin_of(settings: &Settings, formula: &str, is_ground: bool) -> (String, Expec
     };
     let is_apart = settings.kinship.get(&stated.parent).is_some_and(|kin| kin.parent == stated.parent);
     let name = if is_apart { format!("only {}", stated.parent) } else { kinship(&stated.parent).family };
-    (name, expected, chemistry::probability(&stated.parent))
+    (name, expected, kinds.probability(&kinship(&stated.parent).family))
 }

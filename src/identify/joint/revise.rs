@@ -1,11 +1,12 @@
 //! Changes to a family that is in the model: a refit, a component more, or one fewer.
 
+use super::family::FLAT_SHELL;
 use super::scan::scan_column;
 use super::search::{FREEDOM, freedom_of};
-use super::{Evidence, Family, Outcome, Wave};
+use super::{Evidence, Family, Gas, Outcome, Wave};
 use crate::forward::{Behind, Workspace};
 use crate::inference::{FixedModel, Objective};
-use crate::source::{Component, Layer, Molecule};
+use crate::source::{Component, Layer, Molecule, Profile};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,15 +22,26 @@ pub enum Revision {
     Envelope,
     Core,
     Wings,
+    /// Adds gas at the velocity of the other source in the beam.
+    Elsewhere,
+    /// Makes a shell of the brightest component if it is Gaussian, and the other way round.
+    OtherProfile,
 }
 
 impl Revision {
-    pub const GROWTH: [Self; 6] =
-        [Self::Split, Self::Neighbour(1), Self::Neighbour(-1), Self::Envelope, Self::Core, Self::Wings];
+    /// The ways in which a family can gain a component.
+    pub fn growth(gas: &Gas) -> Vec<Self> {
+        let usual = [Self::Split, Self::Neighbour(1), Self::Neighbour(-1), Self::Envelope, Self::Core, Self::Wings];
+        usual
+            .into_iter()
+            .chain(gas.second_kms.map(|_| Self::Elsewhere))
+            .chain(gas.may_expand.then_some(Self::OtherProfile))
+            .collect()
+    }
 
     pub(super) fn run(self, wave: Wave, old: &Family) -> Outcome {
         let mut fixed = wave.context.fixed.without(wave.forward, &old.layers());
-        let objective = Objective { likelihood: old.likelihood(), ..wave.against(&fixed) };
+        let objective = Objective { likelihood: old.likelihood(wave), ..wave.against(&fixed) };
         let before = old.score(wave, &objective);
         let (mut family, mut score) =
             self.start(wave, old).refined(wave, &objective, if self == Self::Settle { 12 } else { 7 });
@@ -50,14 +62,19 @@ impl Revision {
             members.clone_from(&old.clouds[0].members);
         }
         let Some(gas) = members.first().map(|first| wave.gas_of(first.entry)) else { return family };
-        let main = components.first().copied().unwrap_or(gas.component(1.0, 50.0));
+        let main = components.first().copied().unwrap_or(gas.component(2.0, 0.7));
         let shape = match self {
             Self::Settle => return family,
             Self::Prune(index) => {
                 components.remove(index);
                 return family;
             }
-            Self::Split if components.is_empty() => main,
+            Self::Split | Self::OtherProfile if components.is_empty() => main,
+            Self::OtherProfile => {
+                let profile = if main.profile.is_gaussian() { FLAT_SHELL } else { Profile::Gaussian };
+                components[0] = Component { profile, fwhm_kms: gas.fwhm_kms, ..main };
+                return family;
+            }
             Self::Split => {
                 let half = |side: f64| Component {
                     column_cm2: 0.5 * main.column_cm2,
@@ -74,9 +91,13 @@ impl Revision {
                 fwhm_kms: gas.fwhm_kms,
                 ..main
             },
-            Self::Envelope => gas.component(3.0, 22.0),
-            Self::Core => gas.component(0.1, 200.0),
-            Self::Wings => Component { fwhm_kms: 3.0 * gas.fwhm_kms, ..gas.component(1.0, 70.0) },
+            Self::Elsewhere => {
+                let other_kms = gas.second_kms.filter(|&kms| kms != gas.nearest_kms(&main));
+                Component { offset_kms: other_kms.unwrap_or(gas.offset_kms), ..main }
+            }
+            Self::Envelope => gas.component(6.0, 0.3),
+            Self::Core => gas.component(0.2, 2.7),
+            Self::Wings => Component { fwhm_kms: 3.0 * gas.fwhm_kms, ..gas.component(2.0, 1.0) },
         };
         components.push(scan_column(wave, &wave.against(&wave.context.fixed), members, gas.confine(shape)).0);
         family
@@ -106,7 +127,7 @@ pub(super) fn weigh(wave: Wave, family: &Family, fixed: &mut FixedModel) -> Vec<
         fixed.exchange(wave.forward, if is_out { &[] } else { &ours }, &absent);
         let freedom = match members.iter().find(|member| member.entry == entry) {
             Some(member) if members.len() > 1 => freedom_of(&wave.ratio(member, members[0].entry), member.ratio.ln()),
-            Some(_) if family.layers().len() == 1 => FREEDOM + family.penalty(wave),
+            Some(_) if family.layers().len() == 1 => FREEDOM + family.oddness(wave),
             _ => FREEDOM,
         };
         let evidence = Evidence::new(wave, &wave.against(fixed), entry, &ours, freedom);

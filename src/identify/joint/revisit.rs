@@ -62,7 +62,11 @@ impl Solver<'_> {
                 None if !grow && count > 1 => -GROWING_SHARE * gain / 2.0,
                 _ => continue,
             };
-            let revisions = if grow { Revision::GROWTH.to_vec() } else { (0..count).map(Revision::Prune).collect() };
+            let revisions = if grow {
+                Revision::growth(self.state.wave().gas_of(first))
+            } else {
+                (0..count).map(Revision::Prune).collect()
+            };
             trials.extend(revisions.into_iter().map(|revision| (index, revision, least)));
         }
         let job = |&(index, revision, _): &(usize, Revision, f64)| ReviseTask {
@@ -113,7 +117,7 @@ impl Solver<'_> {
         let sure: Vec<usize> =
             self.state.families.iter().flat_map(Family::entries).filter(|&entry| self.is_sure(entry)).collect();
         if sure.iter().any(|&entry| self.entries[entry].is_molecule()) {
-            self.trust = 1.0;
+            self.has_source = true;
         }
         let mut drops = 0;
         for ((index, Outcome { evidence, .. }), proposal) in refits.into_iter().zip(proposals) {
@@ -145,6 +149,7 @@ impl Solver<'_> {
         for &entry in &failures {
             log::debug!("dropped {}: ln B {:.1}", self.entries[entry].name, self.records[entry].evidence.weight());
             self.records[entry].drops += 1;
+            self.clouds_are_settled &= family.clouds.is_empty();
             family.remove(entry);
         }
         if !failures.is_empty() {

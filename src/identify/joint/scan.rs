@@ -1,27 +1,29 @@
 //! The global search for one component.
 
 use super::{Family, Wave};
-use crate::forward::{Patch, Workspace};
+use crate::forward::Workspace;
 use crate::inference::{Objective, Swarm, Variable, stream};
 use crate::source::{Component, Layer, Member, Molecule};
+use crate::survey::band::BLOCK;
 use crate::{cores, settings};
 
-/// Where a search starts: the size in beams, T_ex in K, and the offset from the source in line widths.
+/// Where a search starts: the size and the temperature as multiples of the usual ones, and the offset in line widths.
 const STARTS: [[f64; 3]; 9] = [
-    [0.3, 130.0, 0.0],
-    [3.0, 40.0, 0.0],
-    [3.0, 12.0, 0.0],
-    [0.1, 280.0, 0.0],
-    [0.1, 35.0, 0.0],
-    [0.3, 130.0, 0.7],
-    [0.3, 130.0, -0.7],
-    [3.0, 25.0, 0.7],
-    [3.0, 25.0, -0.7],
+    [0.6, 1.8, 0.0],
+    [6.0, 0.55, 0.0],
+    [6.0, 0.16, 0.0],
+    [0.2, 3.8, 0.0],
+    [0.2, 0.5, 0.0],
+    [0.6, 1.8, 0.7],
+    [0.6, 1.8, -0.7],
+    [6.0, 0.35, 0.7],
+    [6.0, 0.35, -0.7],
 ];
 /// About how many spectra the scan of a start takes.
 const PICTURES_PER_SCAN: usize = 6;
 /// A start that gains less is not followed up.
 const PROMISING_GAIN: f64 = 1.0;
+const BRIGHT_SIGMAS: f32 = 15.0;
 
 /// The best fit of an entry in one component, and its score.
 pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) -> (Family, f64) {
@@ -30,15 +32,22 @@ pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) ->
         emission: Molecule { members: members.clone(), components: vec![component] },
         clouds: Vec::new(),
     };
-    let start = |&[size_beams, t_ex_k, widths]: &[f64; 3]| {
-        let usual = gas.component(size_beams, t_ex_k);
+    let elsewhere = gas.second_kms.iter().flat_map(|kms| {
+        STARTS[..3].iter().map(move |start| [start[0], start[1], (kms - gas.offset_kms) / gas.fwhm_kms])
+    });
+    let starts: Vec<[f64; 3]> = STARTS.into_iter().chain(elsewhere).collect();
+    let start = |&[sizes, temperatures, widths]: &[f64; 3]| {
+        let usual = gas.component(sizes, temperatures);
         let shape = gas.confine(Component { offset_kms: usual.offset_kms + widths * gas.fwhm_kms, ..usual });
         let (component, gain) = scan_column(wave, objective, &members, shape);
         (family_of(component), gain - family_of(component).penalty(wave))
     };
     let mut starts: Vec<(Family, f64)> =
-        cores::map_batched(&STARTS, wave.forward.batch([entry; PICTURES_PER_SCAN]), start);
+        cores::map_batched(&starts, wave.forward.batch([entry; PICTURES_PER_SCAN]), start);
     starts.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let source_kms = |family: &Family| gas.nearest_kms(&family.emission.components[0]);
+    let best_kms = source_kms(&starts[0].0);
+    starts.retain(|(family, _)| source_kms(family) == best_kms);
     let (mut family, mut improvement) = starts[0].clone();
     if improvement + family.penalty(wave) > PROMISING_GAIN {
         let best = explore(wave, objective, &starts);
@@ -69,8 +78,10 @@ pub(super) fn scan_column(wave: Wave, objective: &Objective, members: &[Member],
     let layers_of =
         |component: Component| -> Vec<Layer> { members.iter().map(|member| member.layer(component)).collect() };
     let mut column_cm2 = (1e12 / shape.filling(gas.beam_arcsec)).clamp(least_cm2, most_cm2);
+    let mut top = None;
     for _ in 0..8 {
-        let peak = peak_sigmas(objective, &layers_of(Component { column_cm2, ..shape }));
+        top = top_line(wave, objective, &layers_of(Component { column_cm2, ..shape }));
+        let peak = top.map_or(0.0, |top| f64::from(top.sigmas));
         column_cm2 = (column_cm2 * (2.0 / peak).min(100.0)).clamp(least_cm2, most_cm2);
         if (0.02..8.0).contains(&peak) {
             break;
@@ -85,6 +96,13 @@ pub(super) fn scan_column(wave: Wave, objective: &Objective, members: &[Member],
         }
         column_cm2 = (3.0 * column_cm2).min(most_cm2);
     }
+    // A very bright line gains only from a model of about its height, which the scan can step over or stop short of.
+    let left_k = |channel: usize| objective.fixed.data_k[channel] - objective.fixed.model_k()[channel];
+    if top.is_some_and(|top| top.sigmas * left_k(top.channel) / top.height_k > BRIGHT_SIGMAS) {
+        let bright = at_height(wave, objective, members, best.0, left_k);
+        let gain = objective.gain(&layers_of(bright));
+        best = if gain > best.1 { (bright, gain) } else { best };
+    }
     // Where the strong lines are saturated, and so broadened, the gain rises again when the weak ones appear.
     let thin_cm2 = best.0.column_cm2;
     for [factor, narrowing] in [[30.0, 0.65], [300.0, 0.5]] {
@@ -98,14 +116,57 @@ pub(super) fn scan_column(wave: Wave, objective: &Objective, members: &[Member],
     best
 }
 
-/// The height of the layers' highest line, in σ.
-fn peak_sigmas(&Objective { forward, fixed, shift, .. }: &Objective, layers: &[Layer]) -> f64 {
-    let peaks = Workspace::by_stretch(forward, fixed.behind(shift), layers, |workspace| {
-        let sigmas = |(block, values_k): Patch| {
-            let most_k = values_k.iter().fold(0.0, |most, k| k.abs().max(most));
-            f64::from(most_k / fixed.noise_k[fixed.behind(shift).start(block)])
-        };
-        workspace.patches().map(sigmas).fold(0.0, f64::max)
-    });
-    peaks.into_iter().fold(0.0, f64::max)
+/// The component with its highest line at a wanted height: by its column or, if that saturates, its size and temperature.
+pub(super) fn at_height(
+    wave: Wave,
+    objective: &Objective,
+    members: &[Member],
+    mut component: Component,
+    wanted_k: impl Fn(usize) -> f32,
+) -> Component {
+    let (entry, gas) = (members[0].entry, wave.gas_of(members[0].entry));
+    for step in 0..4 {
+        let layers: Vec<Layer> = members.iter().map(|member| member.layer(component)).collect();
+        let lack = top_line(wave, objective, &layers).map(|top| f64::from(wanted_k(top.channel) / top.height_k));
+        let Some(lack) = lack.filter(|lack| *lack > 0.0 && lack.ln().abs() > 0.15) else { break };
+        if step == 1 && lack > 1.0 {
+            let filling = component.filling(gas.beam_arcsec);
+            let fuller = (filling * lack * lack).min(0.9).max(filling);
+            component.size_arcsec = gas.beam_arcsec / (1.0 / fuller - 1.0).max(1e-3).sqrt();
+            component.t_ex_k *= (1.3 * lack * filling / fuller).max(1.0);
+            component.column_cm2 *= filling / fuller;
+        } else {
+            component.column_cm2 *= if step == 0 { lack } else { lack.min(10.0) };
+        }
+        let [least_cm2, most_cm2] = wave.columns_cm2(entry, &component);
+        component = gas.confine(Component { column_cm2: component.column_cm2.clamp(least_cm2, most_cm2), ..component });
+    }
+    component
+}
+
+/// Where some layers stand out most from the noise.
+#[derive(Clone, Copy)]
+pub(super) struct TopLine {
+    /// Of the data that it meets.
+    pub channel: usize,
+    pub height_k: f32,
+    pub sigmas: f32,
+}
+
+pub(super) fn top_line(wave: Wave, objective: &Objective, layers: &[Layer]) -> Option<TopLine> {
+    let (fixed, behind) = (objective.fixed, objective.fixed.behind(objective.shift));
+    let higher = |a: TopLine, b: TopLine| if b.sigmas > a.sigmas { b } else { a };
+    let in_stretch = |workspace: &Workspace| {
+        let mut best: Option<TopLine> = None;
+        for (block, values_k) in workspace.patches() {
+            let (start, most_k) = (behind.start(block), values_k.iter().fold(0.0, |most, k| k.abs().max(most)));
+            let sigmas = most_k / wave.context.noise_k[start];
+            if sigmas > best.map_or(0.0, |best| best.sigmas) {
+                let top = (0..BLOCK).find(|&at| values_k[at].abs() == most_k && !fixed.data_k[start + at].is_nan());
+                best = top.map(|at| TopLine { channel: start + at, height_k: values_k[at], sigmas }).or(best);
+            }
+        }
+        best
+    };
+    Workspace::by_stretch(objective.forward, behind, layers, in_stretch).into_iter().flatten().reduce(higher)
 }

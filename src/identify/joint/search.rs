@@ -58,7 +58,7 @@ impl Search {
         outcome
     }
 
-    pub(super) fn decoys(&self, wave: Wave, count: usize) -> Vec<Evidence> {
+    fn decoys(&self, wave: Wave, count: usize) -> Vec<Evidence> {
         let band = &wave.forward.band;
         let (mut random, starts) =
             (stream(wave.context.seed, &format!("decoys {}", self.entry)), band.channels() - BLOCK + 1);
@@ -122,7 +122,7 @@ impl Search {
     /// In one component, with no other member.
     fn alone(&self, wave: Wave, objective: &Objective) -> Outcome {
         let (mut family, improvement) = lone_component(wave, objective, self.entry);
-        let evidence = Evidence::new(wave, objective, self.entry, &family.layers(), FREEDOM + family.penalty(wave));
+        let evidence = Evidence::new(wave, objective, self.entry, &family.layers(), FREEDOM + family.oddness(wave));
         family.clouds = self.family.clouds.clone();
         Outcome { family, improvement, evidence: vec![evidence], ..Default::default() }
     }
@@ -204,7 +204,7 @@ impl Search {
     /// Fits the entry together with its kin, which may rule it out, and weighs it again.
     fn reconcile(&self, wave: Wave, starts: Vec<Family>, freedom: f64) -> Outcome {
         let mut fixed = wave.context.fixed.without(wave.forward, &self.family.layers());
-        let objective = Objective { likelihood: self.family.likelihood(), ..wave.against(&fixed) };
+        let objective = Objective { likelihood: self.family.likelihood(wave), ..wave.against(&fixed) };
         let fits = cores::map(&starts, |start| start.refined(wave, &objective, 25)).into_iter();
         let (family, score) = fits.max_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a start");
         let improvement = score - self.family.score(wave, &objective);

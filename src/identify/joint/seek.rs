@@ -1,15 +1,16 @@
 //! Waves that bring entries into the model, in emission and in absorption.
 
+use super::clouds::cold_cloud;
 use super::solver::{Record, Solver};
 use super::{Absorber, Evidence, Family, Outcome, Search, SearchTask, Tie};
 use crate::executor::Executor;
-use crate::physics::CMB_K;
+
 use crate::source::{Component, Layer};
 use anyhow::Result;
 
 /// A proposal must keep this share of its worth when others of its wave have been committed.
 const KEPT_SHARE: f64 = 0.6;
-/// The opacity, at the cosmic background's temperature, of 1e16 cm⁻² of an entry that can be seen in a cloud.
+/// The opacity of a cloud of 1e16 cm⁻² and 1 km/s, for an entry that can be seen in absorption.
 const LEAST_CLOUD_OPACITY: f64 = 0.3;
 /// An entry that has been dropped this often is not sought again.
 const MOST_DROPS: usize = 2;
@@ -33,7 +34,9 @@ impl Solver<'_> {
             true => self.alone(entry),
             false => self.priors.beside_kin(entry),
         };
-        Some((Search { entry, family: family.clone(), may_stray: false, parent }, probability))
+        let may_stray =
+            !family.emission.members.is_empty() && self.entries[entry].is_molecule() && self.is_loose(family);
+        Some((Search { entry, family: family.clone(), may_stray, parent }, probability))
     }
 
     /// Searches for all that is not in the model or, in an early round, for ties and for molecules of `least` probability.
@@ -43,23 +46,17 @@ impl Solver<'_> {
             let (role, is_tied) = (&self.priors.roles[search.entry], !search.family.emission.members.is_empty());
             let leads = self.priors.families[role.family][0] == search.entry;
             let is_due = least.is_none_or(|least| is_tied || leads && role.alone >= least);
-            search.may_stray =
-                is_tied && least.is_none() && self.entries[search.entry].is_molecule() && self.is_loose(&search.family);
+            search.may_stray &= least.is_none();
             if is_due && self.records[search.entry].drops < MOST_DROPS {
                 searches.push((search, probability));
             }
         }
-        let job = |(search, probability): &(Search, f64)| SearchTask {
-            search: search.clone(),
-            needed: self.needed(search.entry, *probability),
-        };
+        let job = |(search, probability): &(Search, f64)| self.search_task(search, *probability);
         let outcomes = self.state.run_wave(executor, searches.iter().map(job).collect())?;
 
         let mut proposals = Vec::new();
         for ((search, probability), outcome) in searches.into_iter().zip(outcomes) {
-            let (entry, alone) = (search.entry, self.priors.roles[search.entry].alone);
-            let probability =
-                if matches!(outcome.tie, Tie::Joins(_) | Tie::Reshapes) { probability } else { probability.min(alone) };
+            let (entry, probability) = (search.entry, self.probability_of(search.entry, probability, &outcome));
 
             let Record { is_known, drops, .. } = self.records[entry];
             if !is_known && !search.family.entries().contains(&entry) {
@@ -68,7 +65,7 @@ impl Solver<'_> {
                 self.records[entry] =
                     Record { evidence: outcome.evidence[0], probability, components, is_known, drops };
             }
-            if outcome.evidence[0].weight() >= self.needed(entry, probability) && outcome.improvement > 0.0 {
+            if self.is_due(entry, probability, &outcome) {
                 proposals.push((search, outcome, probability));
             }
         }
@@ -83,6 +80,21 @@ impl Solver<'_> {
         }
 
         Ok(changes)
+    }
+
+    pub fn search_task(&self, search: &Search, probability: f64) -> SearchTask {
+        SearchTask { search: search.clone(), needed: self.needed(search.entry, probability) }
+    }
+
+    /// Whether an outcome earns an entry its place in the model.
+    pub fn is_due(&self, entry: usize, probability: f64, outcome: &Outcome) -> bool {
+        outcome.improvement > 0.0 && outcome.evidence[0].weight() >= self.needed(entry, probability)
+    }
+
+    /// An entry that does not share its kin's gas is no likelier for their being there.
+    pub fn probability_of(&self, entry: usize, before: f64, outcome: &Outcome) -> f64 {
+        let is_tied = matches!(outcome.tie, Tie::Joins(_) | Tie::Reshapes);
+        if is_tied { before } else { before.min(self.priors.roles[entry].alone) }
     }
 
     fn admit(&mut self, search: &Search, outcome: Outcome) -> bool {
@@ -123,17 +135,18 @@ impl Solver<'_> {
 
     /// Searches for the foreground clouds of the usual absorbers.
     pub fn absorb(&mut self, executor: &mut dyn Executor) -> Result<usize> {
-        if self.clouds_are_settled || self.trust < 0.9 {
+        if self.clouds_are_settled || !self.has_source {
             return Ok(0);
         }
         let absorbers: Vec<Absorber> = (0..self.entries.len()).filter_map(|entry| self.absorber(entry)).collect();
         let outcomes = self.state.run_wave(executor, absorbers.clone())?;
         let mut proposals: Vec<_> = absorbers.iter().zip(outcomes).filter(|(_, o)| o.improvement > 0.0).collect();
         proposals.sort_by(|a, b| b.1.improvement.total_cmp(&a.1.improvement));
-        let mut changes = 0;
+        let (mut changes, mut is_put_off) = (0, false);
         for (Absorber { entry, family: old, .. }, Outcome { family, improvement, evidence, .. }) in proposals {
             let (index, probability) = (self.priors.roles[*entry].family, self.alone(*entry));
             let is_new = !old.entries().contains(entry);
+            is_put_off |= self.state.families[index] != *old;
             let is_due = self.state.families[index] == *old
                 && (!is_new || evidence[0].weight() >= self.needed(*entry, probability));
             if is_due && self.state.improve(self.state.propose(index, family), KEPT_SHARE * improvement) {
@@ -144,14 +157,15 @@ impl Solver<'_> {
                 }
             }
         }
-        self.clouds_are_settled = changes == 0 && self.state.families.iter().any(|family| !family.clouds.is_empty());
+        self.clouds_are_settled =
+            changes == 0 && !is_put_off && self.state.families.iter().any(|family| !family.clouds.is_empty());
         Ok(changes)
     }
 
-    fn absorber(&self, entry: usize) -> Option<Absorber> {
+    pub fn absorber(&self, entry: usize) -> Option<Absorber> {
         let role = &self.priors.roles[entry];
         let rank = role.absorber_rank.filter(|&rank| rank <= 1 && self.records[entry].drops < MOST_DROPS)?;
-        let cold = Layer { entry, component: Component::from_values([1.0, CMB_K, 1e16, 1.0, 0.0], true) };
+        let cold = Layer { entry, component: Component { fwhm_kms: 1.0, ..cold_cloud(self.state.wave(), entry) } };
         if self.state.forward.most_opacity(&cold) < LEAST_CLOUD_OPACITY {
             return None;
         }
@@ -164,42 +178,12 @@ impl Solver<'_> {
         let near_kms = if rank == 0 { Vec::new() } else { known_kms.collect() };
         patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.len()));
         patterns.truncate(PATTERNS);
-        Some(Absorber { entry, family: self.state.families[role.family].clone(), near_kms, patterns })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::{Conditions, SpeciesPriors, State};
-    use super::*;
-    use crate::forward::ForwardModel;
-    use crate::identify::tests::CATALOG;
-    use crate::settings::Settings;
-    use crate::source::{Member, Molecule};
-
-    #[test]
-    fn an_entry_leaves_its_kin_only_if_its_proposal_is_taken() {
-        let settings = Settings::read("inputs/survey.toml".as_ref()).unwrap();
-        let (survey, entries) = (crate::survey::load(&settings).unwrap(), CATALOG.clone());
-        let mut conditions = Conditions::new(&settings, &survey);
-        let forward = ForwardModel::new(conditions.resolved_band(&settings, &survey), &entries, 0.0);
-        let priors = SpeciesPriors::new(&settings, &forward, &entries, &[]);
-        let state = State::new(&settings, &mut conditions, forward, &priors, entries.len());
-        let mut solver = Solver::new(&settings, &entries, priors, state, 1.0);
-        let [parent, entry] =
-            ["CH3CN", "C-13-H3CN"].map(|formula| entries.iter().position(|entry| entry.formula() == formula).unwrap());
-        let (search, _) = solver.search_for(entry).unwrap();
-        let components = vec![solver.state.context.molecular.component(0.3, 100.0)];
-        let emission = Molecule { members: vec![Member { entry, ratio: 1.0 }], components };
-
-        // No change can keep an infinite improvement, and any keeps minus infinity.
-        for (improvement, is_taken) in [(f64::INFINITY, false), (f64::NEG_INFINITY, true)] {
-            let family = Family { emission: emission.clone(), clouds: Vec::new() };
-            let outcome = Outcome { family, tie: Tie::Apart, improvement, evidence: vec![Evidence::default()] };
-            assert_eq!(solver.admit(&search, outcome), is_taken);
-            let [ours, theirs] = [entry, parent].map(|entry| solver.priors.roles[entry].family);
-            assert_eq!((ours != theirs, solver.state.families[ours].emits(entry)), (is_taken, is_taken));
-            assert_eq!(solver.state.families.len(), solver.priors.families.len());
-        }
+        Some(Absorber {
+            entry,
+            family: self.state.families[role.family].clone(),
+            near_kms,
+            patterns,
+            self_absorbs: role.self_absorbs,
+        })
     }
 }

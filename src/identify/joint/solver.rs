@@ -41,8 +41,8 @@ pub struct Solver<'a> {
     pub priors: SpeciesPriors,
     pub state: State,
     pub records: Vec<Record>,
-    /// What the priors are scaled by, for doubt that there is a source at all.
-    pub trust: f64,
+    /// Without one, nothing is accepted.
+    pub has_source: bool,
     /// What is taken off the evidence that an entry needs, for now.
     leniency: f64,
     /// For each family, its gain when it last failed to grow.
@@ -60,7 +60,13 @@ impl Record {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(settings: &'a Settings, entries: &'a [Entry], priors: SpeciesPriors, state: State, trust: f64) -> Self {
+    pub fn new(
+        settings: &'a Settings,
+        entries: &'a [Entry],
+        priors: SpeciesPriors,
+        state: State,
+        has_source: bool,
+    ) -> Self {
         let (records, grown_at) = (vec![Record::default(); entries.len()], BTreeMap::new());
         Self {
             settings,
@@ -68,7 +74,7 @@ impl<'a> Solver<'a> {
             priors,
             state,
             records,
-            trust,
+            has_source,
             leniency: PROBATION,
             grown_at,
             clouds_are_settled: false,
@@ -96,7 +102,7 @@ impl<'a> Solver<'a> {
                 family.emission = molecule
             }
             self.state.replace(index, family);
-            self.trust = 1.0;
+            self.has_source = true;
         }
     }
 
@@ -109,6 +115,7 @@ impl<'a> Solver<'a> {
             self.state.measure_residual();
             changes += self.settle(executor)?;
             self.learn();
+            changes += usize::from(self.find_second_source());
             // Last, or a further component would get the credit for what a refit alone can gain.
             changes += self.reshape(executor, true)?;
             self.state.measure_null();
@@ -145,7 +152,7 @@ impl<'a> Solver<'a> {
     }
 
     pub fn alone(&self, entry: usize) -> f64 {
-        self.priors.roles[entry].alone * self.trust
+        self.priors.roles[entry].alone * if self.has_source { 1.0 } else { 1e-6 }
     }
 
     pub fn set_apart(&mut self, entries: &[usize]) -> usize {

@@ -1,20 +1,29 @@
 //! The joint method's tasks. Each proposes a change to one family, against the rest of the model.
 
 use super::{Absorber, Evidence, Family, Gas, Revision, Search};
-use crate::catalog::chemistry::{Ceiling, Expectation};
+use crate::catalog::chemistry::{Abundance, Expectation};
 use crate::executor::Task;
 use crate::forward::ForwardModel;
 use crate::inference::Objective;
 use crate::inference::{FixedModel, Likelihood, NullDistribution};
 use crate::source::Member;
+use crate::survey::band::Band;
+use crate::survey::smooth::Triangle;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// All that the tasks of a wave share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Context {
     /// With the whole model.
     pub fixed: FixedModel,
+    /// The noise alone. That of `fixed` also allows for lines of a shape that the model lacks.
+    #[serde(with = "crate::floats")]
+    pub noise_k: Arc<Vec<f32>>,
+    /// Of the residual times `polarity`.
     pub null: NullDistribution,
+    /// 1 where unexplained lines are in emission, and -1 where they are in absorption.
+    pub polarity: f32,
     /// The width to which significances are smoothed.
     pub fwhm_kms: f64,
     pub molecular: Gas,
@@ -23,10 +32,25 @@ pub struct Context {
     pub first_series: usize,
     /// For each entry.
     pub expectations: Vec<Expectation>,
-    pub ceilings: Vec<Ceiling>,
+    pub ceilings: Vec<Abundance>,
     /// The H₂, averaged over the beam, at which no molecule found so far is more abundant than it has ever been seen.
     pub h2_cm2: f64,
     pub seed: u64,
+}
+
+impl Context {
+    /// A bright line seldom has just the model's shape, so the noise of a fit is raised by a share of the lines nearby.
+    pub fn take_data(&mut self, band: &Band, data_k: Vec<f32>) {
+        let (model_k, noise_k) = (self.fixed.model_k(), &self.noise_k);
+        let raised_k = band.each_channel(|segment, channel| {
+            let [core, wings] = [0.6, 1.15].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
+            let (line_k, unexplained_k) =
+                (core.most(|at| data_k[at].abs()), wings.most(|at| (data_k[at] - model_k[at]).abs()));
+            let [line_k, unexplained_k] = [0.05f32 * line_k, 0.04f32 * unexplained_k];
+            (noise_k[channel].powi(2) + line_k.max(unexplained_k).powi(2)).sqrt()
+        });
+        (self.fixed.data_k, self.fixed.noise_k) = (Arc::new(data_k), Arc::new(raised_k));
+    }
 }
 
 /// Looks for an entry that is not in the model. Decoys are run if the evidence is just over `needed`.
@@ -34,13 +58,6 @@ pub struct Context {
 pub struct SearchTask {
     pub search: Search,
     pub needed: f64,
-}
-
-/// The same search, with the entry's lines shifted.
-#[derive(Serialize, Deserialize)]
-pub struct DecoyTask {
-    pub search: Search,
-    pub count: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +100,12 @@ pub struct Wave<'a> {
 
 impl<'a> Wave<'a> {
     pub fn against(&self, fixed: &'a FixedModel) -> Objective<'a> {
-        Objective { forward: self.forward, fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 }
+        Objective {
+            forward: self.forward,
+            fixed,
+            likelihood: Likelihood::ASYMMETRIC.facing(self.context.polarity),
+            shift: 0,
+        }
     }
 
     pub fn gas_of(&self, entry: usize) -> &'a Gas {
@@ -98,20 +120,6 @@ impl Task for SearchTask {
 
     fn step(&mut self, forward: &ForwardModel, context: &Context) -> Option<Outcome> {
         Some(self.search.run(Wave { forward, context }, self.needed))
-    }
-
-    fn weight(&self, forward: &ForwardModel) -> u64 {
-        forward.line_count(self.search.entry) as u64
-    }
-}
-
-impl Task for DecoyTask {
-    const NAME: &'static str = "decoys";
-    type Background = Context;
-    type Output = Vec<Evidence>;
-
-    fn step(&mut self, forward: &ForwardModel, context: &Context) -> Option<Vec<Evidence>> {
-        Some(self.search.decoys(Wave { forward, context }, self.count))
     }
 
     fn weight(&self, forward: &ForwardModel) -> u64 {

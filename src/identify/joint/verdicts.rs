@@ -1,17 +1,21 @@
 //! From the settled model to the findings: the lines, a verdict on each entry, and the false-discovery rate.
 
 use super::solver::Solver;
-use super::{DecoyTask, Family, LineCounts};
-use crate::executor::Executor;
+use super::{Absorber, Family};
+use crate::executor::{Executor, Scene};
 use crate::identify::features::Lines;
 use crate::identify::findings::{Estimate, Feature, Findings, Ratio, Status, Verdict};
 use crate::identify::{KNOWN, carriers};
+use crate::inference::stream;
 use crate::source::{Layer, Molecule};
 use crate::survey::band::Band;
 use anyhow::Result;
+use rand::RngExt;
 
 /// Each entry that chance could plausibly get accepted is searched for this many times with its lines shifted.
-const DECOY_SETS: usize = 8;
+const DECOY_SETS: usize = 6;
+/// The least and the greatest shift, in line widths.
+const DECOY_WIDTHS: [f64; 2] = [8.0, 600.0];
 const PLAUSIBLE: f64 = 0.04;
 /// An entry that is not accepted is a candidate if it is less likely than this to be a chance match.
 const CANDIDATE_FALSE_PROBABILITY: f64 = 0.7;
@@ -35,7 +39,7 @@ impl Solver<'_> {
         }
 
         let context = &self.state.context;
-        let band = Band { noise_k: context.fixed.noise_k.to_vec(), ..self.state.forward.band.clone() };
+        let band = Band { noise_k: context.noise_k.to_vec(), ..self.state.forward.band.clone() };
         let verdicts: Vec<Verdict> = (0..context.first_series).map(|entry| self.verdict(entry, &band)).collect();
         let accepted = || verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
         let by_priors: f64 = accepted().filter_map(|verdict| verdict.false_probability).fold(0.0, |sum, p| sum + p);
@@ -44,11 +48,14 @@ impl Solver<'_> {
             "Most molecules are {:.1} km/s wide, and {:+.1} km/s from the source's velocity.",
             gas.fwhm_kms, gas.offset_kms
         );
+        let second = gas.second_kms.map(|kms| {
+            format!("The beam holds a second source, at an offset of {kms:+.1} km/s. Its gas is in further components.")
+        });
         Ok(Findings {
             v_lsr_kms: self.state.forward.v_lsr_kms,
             fwhm_kms: context.fwhm_kms,
             bounds: gas.bounds,
-            assumptions: (accepted().count() >= 3).then_some(summary).into_iter().collect(),
+            assumptions: (accepted().count() >= 3).then_some(summary).into_iter().chain(second).collect(),
             baseline_k: self.state.baseline_k.clone(),
             model_k: context.fixed.model_k().to_vec(),
             entries: Vec::new(),
@@ -82,20 +89,48 @@ impl Solver<'_> {
     fn lines(&self) -> Vec<Feature> {
         let layers: Vec<Layer> = self.state.families.iter().flat_map(Family::layers).collect();
         let (forward, context) = (&self.state.forward, &self.state.context);
-        Lines { forward, entries: self.entries, fixed: &context.fixed, fwhm_kms: context.fwhm_kms }.table(&layers, true)
+        let mut whole = context.fixed.clone();
+        whole.noise_k = context.noise_k.clone();
+        Lines { forward, entries: self.entries, fixed: &whole, fwhm_kms: context.fwhm_kms }.table(&layers, true)
     }
 
     /// How many of the entries that are not there would be accepted in a run, as their decoys are.
     fn chance_matches(&self, executor: &mut dyn Executor) -> Result<f64> {
-        let searches = (0..self.state.context.first_series).filter_map(|entry| self.search_for(entry));
-        let searches: Vec<_> = searches.filter(|(_, probability)| *probability >= PLAUSIBLE).collect();
-        let jobs = searches.iter().map(|(search, _)| DecoyTask { search: search.clone(), count: DECOY_SETS }).collect();
+        let outside =
+            || (0..self.state.context.first_series).filter(|&entry| !self.family_of(entry).entries().contains(&entry));
+        let mut searches: Vec<_> = outside().filter_map(|entry| self.search_for(entry)).collect();
+        searches.retain(|(_, probability)| *probability >= PLAUSIBLE);
+        let absorbers: Vec<Absorber> =
+            outside().filter(|_| self.has_source).filter_map(|entry| self.absorber(entry)).collect();
         let mut passed = 0;
-        for ((search, probability), outcome) in searches.iter().zip(self.state.run_wave(executor, jobs)?) {
-            passed += outcome.iter().filter(|decoy| decoy.weight() >= self.needed(search.entry, *probability)).count();
+        for shift in self.decoy_shifts().filter(|_| !searches.is_empty()) {
+            let scene = Scene::new(&self.state.forward, self.state.decoy(shift));
+            let tasks = searches.iter().map(|(search, probability)| self.search_task(search, *probability)).collect();
+            for ((search, before), outcome) in searches.iter().zip(executor.run_all(&scene, tasks)?) {
+                passed += usize::from(self.is_due(
+                    search.entry,
+                    self.probability_of(search.entry, *before, &outcome),
+                    &outcome,
+                ));
+            }
+            for (Absorber { entry, .. }, outcome) in absorbers.iter().zip(executor.run_all(&scene, absorbers.clone())?)
+            {
+                passed += usize::from(self.is_due(*entry, self.alone(*entry), &outcome));
+            }
         }
         // Half a match more, since none in a few sets does not show that there are never any.
         Ok(if searches.is_empty() { 0.0 } else { (passed as f64 + 0.5) / DECOY_SETS as f64 })
+    }
+
+    /// In channels: far enough for lines to leave their places, and near enough to meet the same noise and crowding.
+    fn decoy_shifts(&self) -> impl Iterator<Item = usize> {
+        let (band, mut random) = (&self.state.forward.band, stream(self.settings.seed, "decoys"));
+        let fwhm = (self.state.context.fwhm_kms / band.segment_of(band.channels() / 2).step_kms()).max(1.0);
+        let furthest = (DECOY_WIDTHS[1] * fwhm).min(0.5 * band.channels() as f64);
+        (0..DECOY_SETS).map(move |set| {
+            let distance = random.random_range((DECOY_WIDTHS[0] * fwhm).min(0.5 * furthest)..=furthest) as usize;
+            if set % 2 == 0 { distance } else { band.channels() - distance }
+        })
     }
 
     fn verdict(&self, entry: usize, band: &Band) -> Verdict {
@@ -110,7 +145,7 @@ impl Solver<'_> {
             components = record.components.iter().take(1).copied().collect();
         }
         let false_probability = record.false_probability();
-        let LineCounts { clean, blended, missing } = record.evidence.counts;
+
         let doubt = if false_probability < 1e-4 {
             "under 0.01 %".into()
         } else {
@@ -130,19 +165,11 @@ impl Solver<'_> {
             (Status::Candidate, "It fits, but other entries explain its lines as well or better.".into())
         } else if false_probability < CANDIDATE_FALSE_PROBABILITY {
             (Status::Candidate, format!("It fits, but the probability of a chance match is {doubt}."))
-        } else if self.trust < 0.9 && record.evidence.weight() + self.priors.roles[entry].alone.ln() > 0.0 {
-            (
-                Status::Candidate,
-                "It fits, but too few lines agree on one velocity to show that this is more than chance.".into(),
-            )
-        } else if missing > 0 && missing >= clean + blended {
-            (Status::Rejected, "Lines that it would have are missing.".into())
-        } else if record.evidence.is_seen {
-            (Status::Rejected, "It fits no better than chance would here.".into())
-        } else if blended > 0 {
-            (Status::Rejected, "It has no line of its own that stands out.".into())
+        } else if record.evidence.is_striking && self.priors.roles[entry].alone >= PLAUSIBLE {
+            let why = if self.has_source { "one line is too little to be sure of it" } else { "no source is found" };
+            (Status::Candidate, format!("It fits a bright line that nothing else does, but {why}."))
         } else {
-            (Status::Rejected, "None of its lines is seen.".into())
+            (Status::Rejected, record.evidence.counts.rejection().into())
         };
         Verdict {
             entry,

@@ -10,7 +10,7 @@ pub use pack::parameters;
 use super::conditions::Conditions;
 use super::features::Lines;
 use super::findings::{Estimate, Findings, Status, Verdict};
-use crate::catalog::{Entry, recombination, resolve_hyperfine};
+use crate::catalog::{Entry, recombination};
 use crate::executor::Executor;
 use crate::forward::ForwardModel;
 use crate::identify::paper::matching::Observed;
@@ -36,15 +36,11 @@ const WIDEST_CHANNEL_FWHM: f64 = 1.5;
 pub fn run(
     settings: &Settings,
     survey: &Survey,
-    mut entries: Vec<Entry>,
+    mut conditions: Conditions,
+    entries: Vec<Entry>,
     known: Vec<Molecule>,
     executor: &mut dyn Executor,
 ) -> Result<Findings> {
-    let mut conditions = Conditions::new(settings, survey);
-    resolve_hyperfine(&mut entries, conditions.fwhm_kms, survey);
-    if settings.v_lsr_kms.is_none() {
-        conditions.locate_source(settings, &conditions.resolved_band(settings, survey), &entries);
-    }
     let bin = |window: &_| BIN.min((WIDEST_CHANNEL_FWHM * conditions.channels_per_fwhm(window)) as usize);
     let band = Band::new(survey, |window| settings.bin.unwrap_or(bin(window)));
     conditions.describe(&band, false);
