@@ -57,7 +57,7 @@ struct Contents {
 impl Contents {
     /// What follows the blocks, which take so many bytes.
     fn ending(&self, start: u64) -> Result<Vec<u8>> {
-        let mut bytes = postcard::to_stdvec(self)?;
+        let mut bytes = postcard::to_vec(self)?;
         bytes.extend([start.to_le_bytes(), xxh3_64(&bytes).to_le_bytes(), *FORMAT].as_flattened());
         Ok(bytes)
     }
@@ -238,7 +238,7 @@ impl Builder {
             let rows = lines.iter().map(|(entry, l)| {
                 (*entry, [l.rest_mhz, l.uncertainty_mhz, l.einstein_a, l.e_low_k, l.g_up], &*l.label)
             });
-            let bytes = postcard::to_stdvec(&rows.collect::<Vec<Row>>())?;
+            let bytes = postcard::to_vec(&rows.collect::<Vec<Row>>())?;
             self.out.write_all(&bytes)?;
             let range_mhz = [lines[0].1.rest_mhz, lines[lines.len() - 1].1.rest_mhz];
             self.contents.blocks.push(Block {

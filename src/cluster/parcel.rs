@@ -14,7 +14,7 @@ pub fn key_of(bytes: &[u8]) -> Key {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(postcard::to_stdvec(value)?)
+    Ok(postcard::to_vec(value)?)
 }
 
 /// A forward model or a background, encoded once for all the ranks that come to need it.

@@ -15,7 +15,7 @@ pub trait Shared: Any + Send + Sync {
 
 impl<T: Serialize + Send + Sync + 'static> Shared for T {
     fn write_to(&self, out: &mut dyn Write) -> Result<()> {
-        Ok(postcard::to_io(self, out).map(drop)?)
+        Ok(out.write_all(&postcard::to_vec(self)?)?)
     }
 }
 
@@ -52,11 +52,11 @@ impl<T: Task> AnyTask for (T, Scene<T::Background>) {
 
     fn step(&mut self) -> Result<Option<Vec<u8>>> {
         let output = self.0.step(&self.1.forward, &self.1.background);
-        Ok(output.map(|output| postcard::to_stdvec(&output)).transpose()?)
+        Ok(output.map(|output| postcard::to_vec(&output)).transpose()?)
     }
 
     fn encode(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(&self.0)?)
+        Ok(postcard::to_vec(&self.0)?)
     }
 
     fn resume(&mut self, state: &[u8]) -> Result<()> {

@@ -119,7 +119,7 @@ mod tests {
         while !whole.is_done() {
             whole.step(dimpled);
             saved.step(dimpled);
-            saved = postcard::from_bytes(&postcard::to_stdvec(&saved).unwrap()).unwrap();
+            saved = postcard::from_bytes(&postcard::to_vec(&saved).unwrap()).unwrap();
         }
         assert!(whole.best().0.iter().all(|x| (x - 1.0).abs() < 1e-2));
         assert_eq!(whole.best(), saved.best());

@@ -25,7 +25,7 @@ pub fn guarded<T: Serialize + DeserializeOwned>(path: &Path, read: impl FnOnce()
             0 => {
                 prepare_to_crash(cpu_s);
                 if let Ok(result) = catch_unwind(AssertUnwindSafe(|| read().map_err(|fault| format!("{fault:#}")))) {
-                    let _ = to_parent.write_all(&postcard::to_stdvec(&result).unwrap_or_default());
+                    let _ = to_parent.write_all(&postcard::to_vec(&result).unwrap_or_default());
                 }
                 // SAFETY: it ends the copy without running the parent's exit handlers.
                 unsafe { libc::_exit(0) }
