@@ -1,6 +1,6 @@
 //! Where the table of lines has rows: the peaks, shoulders and troughs of the data, and those of the model that it bears out.
 
-use super::joint::{SEEN_SIGMAS, TELLING_SIGMAS};
+use super::joint::TELLING_SIGMAS;
 use crate::inference::{FixedModel, NullDistribution};
 use crate::survey::band::{BLOCK, Band, Segment};
 use crate::survey::smooth::{self, Triangle};
@@ -90,7 +90,7 @@ impl Side<'_> {
         let mut expected = self.summits(|channel| model_k[channel], |channel| self.noise_k(channel));
         expected.retain(|ours| {
             let expected_k = self.sign * ours.around.mean(|channel| model_k[channel]);
-            self.sign * ours.height_k >= (SEEN_SIGMAS * ours.noise_k).max(0.5 * expected_k)
+            self.sign * ours.height_k >= (crate::tuned!(MB, 2.4) as f32 * ours.noise_k).max(0.5 * expected_k)
                 && expected_k >= TELLING_SIGMAS * ours.noise_k
         });
         expected

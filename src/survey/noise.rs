@@ -101,7 +101,8 @@ pub fn baseline(band: &Band, fwhm_kms: f64, residual_k: &[f32], spread_k: &[f32]
                 for (residual_k, spread_k) in residual_k.iter().zip(spread_k).filter(|(k, _)| !k.is_nan()) {
                     // Tukey's weight, which is zero beyond 3.5 σ.
                     let per_k = spread_k.recip();
-                    let weight = ((1.0 - ((residual_k - level_k) * per_k / 3.5).powi(2)).max(0.0) * per_k).powi(2);
+                    let reach = if *residual_k > level_k { crate::tuned!(BU, 2.5) as f32 } else { 3.5 };
+                    let weight = ((1.0 - ((residual_k - level_k) * per_k / reach).powi(2)).max(0.0) * per_k).powi(2);
                     (sum, weights) = (sum + weight * (residual_k - level_k), weights + weight);
                 }
                 level_k += sum / weights;

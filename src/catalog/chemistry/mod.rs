@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
-/// A molecule may be this many times as abundant as usual, whatever its tier.
+/// Whatever its tier says, the most that a molecule reaches is between these multiples of its usual abundance.
 const EXCESS: f64 = 30.0;
+const MOST_EXCESS: f64 = 300.0;
 /// The usual abundance of a molecule that a kind of source does not list.
 const UNLISTED_ABUNDANCE: f64 = 1e-11;
 
@@ -188,7 +189,8 @@ impl Chemistry {
             probability,
             usual,
             most: Abundance {
-                warm: most_abundance.clamp(EXCESS * warm, if listed.is_some() { 300.0 * warm } else { 1.0 }),
+                warm: most_abundance
+                    .clamp(EXCESS * warm, if listed.is_some() { MOST_EXCESS * warm } else { 1.0 }),
                 ..usual
             },
         }

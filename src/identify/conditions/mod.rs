@@ -48,7 +48,7 @@ pub struct Conditions {
     pub has_sharp_edges: bool,
     /// The probability of each of the priors' kinds of source, in their order.
     pub kinds: Vec<f64>,
-    /// For each entry, from 0 to 1: whether the priors give it a line that is bright enough to see. Empty with no source.
+    /// For each entry, how bright the priors make its best line, beside the faintest that are seen. Empty with no source.
     pub visibility: Vec<f64>,
     /// Each value that was found or assumed, a sentence each.
     pub assumptions: Vec<String>,
@@ -76,9 +76,9 @@ impl Conditions {
         let source = locate(settings, &finder);
         let has_source = source.as_ref().is_some_and(|source| source.ln_factor > NEEDED_FACTOR.ln());
         let mut found = Self { has_source, frame: survey.frame, ..Self::default() };
-        if let Some(Source { velocity_kms, ln_factor, polarity, kinds, fwhm_kms, lines, .. }) = &source {
+        if let Some(Source { velocity_kms, ln_factor, polarity, fwhm_kms, lines, .. }) = &source {
             log::debug!(
-                "SOURCE lnB {ln_factor:.1} v {velocity_kms:.1} w {fwhm_kms:.2} s {polarity} {}/{} {kinds:.2?}",
+                "a source has ln B {ln_factor:.1} at {velocity_kms:.1} km/s, with sign {polarity}, {fwhm_kms:.2} km/s wide, from {} of {} lines",
                 lines.len(),
                 finder.lines.len()
             );

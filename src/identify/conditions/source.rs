@@ -84,7 +84,7 @@ impl<'a> Finder<'a> {
         let (kind, _, polarity, Match { velocity_kms, mut lines, ln_factor: best_ln_factor }) = best.clone();
         lines =
             self.lines.iter().filter(|ours| lines.iter().any(|line| line.freq_mhz == ours.freq_mhz)).copied().collect();
-        let rank = 2 + (2.0 * self.of_sign(polarity).count() as f64) as usize;
+        let rank = 2 + (crate::tuned!(VR, 2.0) * self.of_sign(polarity).count() as f64) as usize;
         let visibility =
             expected[&(kind, polarity < 0.0)].visibility(self.windows, velocity_kms, rank, self.entries.len());
         // A molecule's lines were counted as independent, which overstates what they say about the kind of source.

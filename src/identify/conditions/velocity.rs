@@ -149,7 +149,7 @@ impl<'a> Expected<'a> {
         }
     }
 
-    /// For each of `count` entries: from 1 if its best line should be among the `rank` brightest, to 0 if far from that.
+    /// For each of `count` entries: the brightness of its best line over that of the line at `rank`, where that is known.
     pub fn visibility(&self, windows: &[Window], velocity_kms: f64, rank: usize, count: usize) -> Vec<f64> {
         let lines_in = |window: &Window| {
             let [low, high] = window.range_mhz().map(|mhz| mhz.ln() - (-velocity_kms / C_KMS).ln_1p());
@@ -163,10 +163,10 @@ impl<'a> Expected<'a> {
             let level = level_at(brightest(&mut lines, 4 * rank), rank as f32);
             for &at in &in_band {
                 let best = visibility[self.entries[at]].get_or_insert(0.0);
-                *best = f64::from(brightness[at] / level).clamp(*best, 1.0);
+                *best = f64::from(brightness[at] / level).max(*best);
             }
         }
-        visibility.into_iter().map(|best| best.unwrap_or(1.0)).collect()
+        visibility.into_iter().map(|best| best.unwrap_or(f64::INFINITY)).collect()
     }
 
     fn grid(&self, windows: &[Window], lines: &[BrightLine], range_kms: [f64; 2]) -> Grid {

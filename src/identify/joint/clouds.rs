@@ -5,7 +5,7 @@ use super::scan::{at_height, top_line};
 use super::{Family, Outcome, Wave};
 use crate::cores;
 use crate::forward::{ForwardModel, Workspace};
-use crate::inference::{FixedModel, Likelihood, Objective};
+use crate::inference::{FixedModel, Objective};
 use crate::physics::{VELOCITY_REACH_KMS, cmb_k};
 use crate::source::{Component, Layer, Member, Molecule};
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ struct Climb<'a> {
 impl Absorber {
     pub(super) fn run(&self, wave: Wave) -> Outcome {
         let mut fixed = wave.context.fixed.without(wave.forward, &self.family.layers());
-        let objective = Objective { likelihood: Likelihood::EVEN, ..wave.against(&fixed) };
+        let objective = Objective { likelihood: wave.likelihood(true), ..wave.against(&fixed) };
         let before = self.family.score(wave, &objective);
         let mut climb = Climb { wave, objective, entry: self.entry, family: self.family.clone(), score: before };
         if self.self_absorbs {
@@ -104,9 +104,8 @@ impl Climb<'_> {
         let (gas, member) = (&wave.context.molecular, Member { entry, ratio: 1.0 });
         let shape = Component { fwhm_kms: 1.2 * gas.fwhm_kms, ..gas.component(2.0, 1.0) };
         let cloud = at_opacity(wave, entry, cold_cloud(wave, entry), 2.0);
-        let centre =
-            top_line(wave, &self.objective, &[member.layer(Component { column_cm2: 1e16, t_ex_k: 15.0, ..shape })])?
-                .channel;
+        let cold = member.layer(Component { t_ex_k: 15.0, ..shape });
+        let centre = top_line(wave, &self.objective, &[member.layer(at_opacity(wave, entry, cold.component, 0.5))])?.channel;
         let segment = wave.forward.band.segment_of(centre);
         let around = |at: usize, widths: f64| {
             let reach = (widths * gas.fwhm_kms / segment.step_kms()).ceil() as usize;
@@ -133,6 +132,7 @@ impl Climb<'_> {
             }
         }
         let offset_kms = gas.offset_kms + (centre as f64 - dip as f64) * segment.step_kms();
+        
         Some(self.try_with(family, vec![Component { offset_kms, fwhm_kms: 0.35 * gas.fwhm_kms, ..cloud }]))
     }
 

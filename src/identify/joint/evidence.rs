@@ -89,7 +89,7 @@ impl Prediction {
     fn credit(&self) -> f64 {
         let sigmas = f64::from(self.sigmas());
         let is_own = self.share >= CLEAN_SHARE;
-        if is_own { 1.5 * (sigmas / 4.0 - 1.0).clamp(0.0, 1.0) } else { 0.0 }
+        if is_own { crate::tuned!(CR, 1.5) * (sigmas / crate::tuned!(CS, 4.0) - 1.0).clamp(0.0, 1.0) } else { 0.0 }
     }
 }
 

@@ -20,7 +20,7 @@ const MOST_H2_CM2: f64 = 1e26;
 const CLOUD_WIDTHS: [f64; 3] = [0.04, 0.7, 5.0];
 /// The usual and the greatest temperature of a cloud that absorbs from excited levels.
 const CLOUD_TEMPS_K: [f64; 2] = [12.0, 100.0];
-/// An odd size, temperature or width counts no more than this against a carrier, since the model's shapes are few.
+/// An odd size or width counts no more than this against a carrier, since the model's shapes are few.
 const MOST_SHAPE_COST: f64 = 1.5;
 
 pub const FLAT_SHELL: Profile = Profile::Shell(Shell { horn: 0.0 });
@@ -140,7 +140,7 @@ impl Wave<'_> {
         let mut variables = self.gas_of(entry).variables(component, is_alone, self.columns_cm2(entry, component));
         let excess = self.excess(&Layer { entry, component: *component });
         if excess > 1.0 {
-            variables[2] = variables[2].expecting(component.column_cm2 / excess, 1.5);
+            variables[2] = variables[2].expecting(component.column_cm2 / excess, crate::tuned!(XS, 1.5));
         }
         variables
     }
@@ -159,6 +159,12 @@ impl Wave<'_> {
             .map(|layer| self.excess(layer))
             .fold(1.0, f64::max)
             .ln()
+    }
+
+    /// Troughs are filled in by unexplained emission, so for clouds that cannot be cheap.
+    pub(super) fn likelihood(&self, has_clouds: bool) -> Likelihood {
+        let polarity = self.context.polarity;
+        if has_clouds && polarity > 0.0 { Likelihood::EVEN } else { Likelihood::ASYMMETRIC.facing(polarity) }
     }
 
     pub(super) fn expected_ratio(&self, entry: usize, other: usize) -> f64 {
@@ -191,13 +197,8 @@ impl Family {
         members.map(|member| member.entry).collect::<std::collections::BTreeSet<usize>>().into_iter().collect()
     }
 
-    /// Troughs are filled in by unexplained emission, so for clouds that cannot be cheap.
     pub fn likelihood(&self, wave: Wave) -> Likelihood {
-        if self.clouds.is_empty() || wave.context.polarity < 0.0 {
-            Likelihood::ASYMMETRIC.facing(wave.context.polarity)
-        } else {
-            Likelihood::EVEN
-        }
+        wave.likelihood(!self.clouds.is_empty())
     }
 
     pub fn clouds_of(&self, entry: usize) -> &[Component] {
@@ -271,8 +272,9 @@ impl Family {
         else {
             return self.penalty(wave);
         };
-        let [.., offset] = wave.gas_of(entry).variables(&component, true, [1.0; 2]);
-        self.penalty(wave).min(offset.prior_cost(offset.start) + MOST_SHAPE_COST)
+        let [_, t, .., offset] = wave.gas_of(entry).variables(&component, true, [1.0; 2]);
+        self.penalty(wave)
+            .min(t.prior_cost(t.start) + offset.prior_cost(offset.start) + crate::tuned!(SC, MOST_SHAPE_COST))
     }
 
     fn complexity(&self, wave: Wave) -> f64 {

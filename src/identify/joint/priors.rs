@@ -91,8 +91,11 @@ impl SpeciesPriors {
         let each = cores::map(entries.iter().enumerate(), |(index, entry)| {
             let mut prior =
                 Prior::new(settings, kinds, entry, index.checked_sub(first_series).map(|place| series[place]));
-            let (alone, seen) = (prior.role.alone, visibility.get(index).map_or(1.0, |seen| seen.powf(0.5).max(0.02)));
-            prior.role.alone = alone * seen / (alone * seen + 1.0 - alone);
+            prior.role.alone *= visibility.get(index).map_or(1.0, |&share| {
+                (1.0 + (crate::tuned!(V0, 0.01) / share).powf(crate::tuned!(VG, 0.8)))
+                    .recip()
+                    .max(crate::tuned!(VF, 0.01))
+            });
             prior
         });
         let mut priors = Self {
@@ -136,9 +139,9 @@ impl Prior {
             None => kin_of(settings, kinds, formula, &kin, is_ground),
         };
         let orphan = if !is_ground {
-            ORPHAN_STATE
+            crate::tuned!(OS, ORPHAN_STATE)
         } else if expected.ratio < 1.0 {
-            ORPHAN
+            crate::tuned!(OR, ORPHAN)
         } else {
             1.0
         };

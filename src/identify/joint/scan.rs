@@ -3,6 +3,7 @@
 use super::{Family, Wave};
 use crate::forward::Workspace;
 use crate::inference::{Objective, Swarm, Variable, stream};
+use crate::physics::K_PER_MHZ;
 use crate::source::{Component, Layer, Member, Molecule};
 use crate::survey::band::BLOCK;
 use crate::{cores, settings};
@@ -23,7 +24,11 @@ const STARTS: [[f64; 3]; 9] = [
 const PICTURES_PER_SCAN: usize = 6;
 /// A start that gains less is not followed up.
 const PROMISING_GAIN: f64 = 1.0;
+/// An entry with more lines in the band shows by itself how thick they are.
+const FEW_LINES: usize = 200;
 const BRIGHT_SIGMAS: f32 = 15.0;
+/// The opacity at which a start for a bright line is made to reach its height.
+const THIN: f64 = 0.7;
 
 /// The best fit of an entry in one component, and its score.
 pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) -> (Family, f64) {
@@ -53,6 +58,17 @@ pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) ->
         let best = explore(wave, objective, &starts);
         // The second fit has the bounds on the column that go with the size that the first found.
         (family, improvement) = family_of(best).refined(wave, objective, 15).0.refined(wave, objective, 5);
+        // A saturated line is flat, so it can pass under a blend and leave the peak unexplained.
+        let opacity = |family: &Family| wave.forward.most_opacity(&family.layers()[0]);
+        if wave.forward.line_count(entry) < FEW_LINES && improvement > PROMISING_GAIN && opacity(&family) > 3.0 * THIN {
+            let left_k = |channel: usize| objective.fixed.data_k[channel] - objective.fixed.model_k()[channel];
+            let shape = Component { offset_kms: best_kms, ..gas.component(1.0, 1.0) };
+            let thin = family_of(at_height(wave, objective, &members, shape, left_k)).refined(wave, objective, 8);
+            let worth = |family: &Family, score: f64| score - crate::tuned!(TC, 0.6) * opacity(family).ln_1p();
+            if worth(&thin.0, thin.1) > worth(&family, improvement) {
+                (family, improvement) = thin;
+            }
+        }
     }
     (family, improvement)
 }
@@ -116,7 +132,7 @@ pub(super) fn scan_column(wave: Wave, objective: &Objective, members: &[Member],
     best
 }
 
-/// The component with its highest line at a wanted height: by its column or, if that saturates, its size and temperature.
+/// The component with its highest line at a wanted height. It is made larger and warmer if it must be, to stay thin.
 pub(super) fn at_height(
     wave: Wave,
     objective: &Objective,
@@ -125,21 +141,30 @@ pub(super) fn at_height(
     wanted_k: impl Fn(usize) -> f32,
 ) -> Component {
     let (entry, gas) = (members[0].entry, wave.gas_of(members[0].entry));
-    for step in 0..4 {
-        let layers: Vec<Layer> = members.iter().map(|member| member.layer(component)).collect();
-        let lack = top_line(wave, objective, &layers).map(|top| f64::from(wanted_k(top.channel) / top.height_k));
-        let Some(lack) = lack.filter(|lack| *lack > 0.0 && lack.ln().abs() > 0.15) else { break };
-        if step == 1 && lack > 1.0 {
-            let filling = component.filling(gas.beam_arcsec);
-            let fuller = (filling * lack * lack).min(0.9).max(filling);
-            component.size_arcsec = gas.beam_arcsec / (1.0 / fuller - 1.0).max(1e-3).sqrt();
-            component.t_ex_k *= (1.3 * lack * filling / fuller).max(1.0);
-            component.column_cm2 *= filling / fuller;
-        } else {
-            component.column_cm2 *= if step == 0 { lack } else { lack.min(10.0) };
-        }
+    let top = |component: Component| {
+        top_line(wave, objective, &members.iter().map(|member| member.layer(component)).collect::<Vec<Layer>>())
+    };
+    let thin = |component: Component| {
+        let column_cm2 =
+            component.column_cm2 * THIN / wave.forward.most_opacity(&members[0].layer(component)).max(1e-30);
+        Component { column_cm2: column_cm2.min(gas.bounds[2][1]), ..component }
+    };
+    component = thin(component);
+    if let Some(channel) = top(component).map(|top| top.channel).filter(|&channel| wanted_k(channel) > 0.0) {
+        let (segment, opaque_k) = (wave.forward.band.segment_of(channel), f64::from(wanted_k(channel)) / THIN);
+        let behind_k = segment.continuum_k + 0.5 * K_PER_MHZ * segment.freq_mhz(channel as f64);
+        let contrast_k = (component.t_ex_k - behind_k).max(0.3 * component.t_ex_k);
+        let filling = (opaque_k / contrast_k).min(0.9).max(component.filling(gas.beam_arcsec));
+        component.size_arcsec = gas.beam_arcsec / (1.0 / filling - 1.0).max(1e-3).sqrt();
+        component.t_ex_k = component.t_ex_k.max(behind_k + opaque_k / filling);
+        component = thin(gas.confine(component));
+    }
+    for _ in 0..3 {
+        let lack = top(component).map(|top| f64::from(wanted_k(top.channel) / top.height_k));
         let [least_cm2, most_cm2] = wave.columns_cm2(entry, &component);
-        component = gas.confine(Component { column_cm2: component.column_cm2.clamp(least_cm2, most_cm2), ..component });
+        component.column_cm2 = (component.column_cm2
+            * lack.filter(|lack| *lack > 0.0).map_or(1.0, |lack| lack.min(3.0)))
+        .clamp(least_cm2, most_cm2);
     }
     component
 }

@@ -49,7 +49,7 @@ impl Search {
             outcome = self.reconcile(wave, self.with_parent(wave, outcome.family), FREEDOM);
         }
         let evidence = &mut outcome.evidence[0];
-        if (needed..needed + DECISIVE).contains(&evidence.weight()) {
+        if crate::tuned!(HC, 1.0) > 0.0 && (needed..needed + DECISIVE).contains(&evidence.weight()) {
             // A true Bayes factor is seldom over 1 for a decoy. Where it often is, the fit's freedom has inflated it.
             let mut factors: Vec<f64> = self.decoys(wave, DECOYS).iter().map(|decoy| decoy.ln_factor).collect();
             factors.sort_by(|a, b| b.total_cmp(a));
@@ -188,7 +188,16 @@ impl Search {
         let is_saturated = |family: &Family| wave.forward.most_opacity(&family.layers()[0]) > SATURATED;
         let main = self.family.layers()[0];
         let most_ratio = wave.ratio(&Member { entry: self.entry, ratio }, main.entry).bounds[1].exp();
-        if is_saturated(&self.family) && own.column_cm2 < most_ratio * main.component.column_cm2 {
+        let beam_arcsec = wave.gas_of(main.entry).beam_arcsec;
+        let has_room = match is_saturated(&self.family) {
+            true => own.column_cm2 < most_ratio * main.component.column_cm2,
+            // Self-absorption can also move a parent's line by a part of its width.
+            false => {
+                own.beam_column_cm2(beam_arcsec) < most_ratio * main.component.beam_column_cm2(beam_arcsec)
+                    && (own.offset_kms - main.component.offset_kms).abs() < crate::tuned!(AP, 1.0) * main.component.fwhm_kms
+            }
+        };
+        if has_room {
             return Some(Outcome { tie: Tie::Apart, family: Family { clouds: Vec::new(), ..alone.family }, ..alone });
         }
         (together.improvement > 0.0 && is_saturated(&together.family))

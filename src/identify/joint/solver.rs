@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 const MOST_ROUNDS: usize = 10;
 /// The first rounds take only entries this likely, so that a rare one cannot take a line before its owner has.
-const EARLY_PROBABILITIES: [f64; 2] = [0.55, 0.45];
+const EARLY_PROBABILITIES: [f64; 2] = [0.55, 0.3];
 /// Until the model has settled, an entry may fall this far short in ln of its Bayes factor. Chance is measured from the
 /// lines that are left unexplained, so in a narrow band real molecules would otherwise keep each other out.
 const PROBATION: f64 = 1.5;
@@ -75,7 +75,7 @@ impl<'a> Solver<'a> {
             state,
             records,
             has_source,
-            leniency: PROBATION,
+            leniency: crate::tuned!(PR, PROBATION),
             grown_at,
             clouds_are_settled: false,
         }

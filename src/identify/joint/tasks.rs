@@ -43,10 +43,12 @@ impl Context {
     pub fn take_data(&mut self, band: &Band, data_k: Vec<f32>) {
         let (model_k, noise_k) = (self.fixed.model_k(), &self.noise_k);
         let raised_k = band.each_channel(|segment, channel| {
-            let [core, wings] = [0.6, 1.15].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
+            let [core, wings] =
+                [0.6, crate::tuned!(KR, 1.15)].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
             let (line_k, unexplained_k) =
                 (core.most(|at| data_k[at].abs()), wings.most(|at| (data_k[at] - model_k[at]).abs()));
-            let [line_k, unexplained_k] = [0.05f32 * line_k, 0.04f32 * unexplained_k];
+            let [line_k, unexplained_k] =
+                [crate::tuned!(K, 0.05) as f32 * line_k, crate::tuned!(KU, 0.04) as f32 * unexplained_k];
             (noise_k[channel].powi(2) + line_k.max(unexplained_k).powi(2)).sqrt()
         });
         (self.fixed.data_k, self.fixed.noise_k) = (Arc::new(data_k), Arc::new(raised_k));

@@ -3,6 +3,7 @@
 use super::solver::Solver;
 use super::{Absorber, Family};
 use crate::executor::{Executor, Scene};
+use crate::forward::ForwardModel;
 use crate::identify::features::Lines;
 use crate::identify::findings::{Estimate, Feature, Findings, Ratio, Status, Verdict};
 use crate::identify::{KNOWN, carriers};
@@ -88,7 +89,9 @@ impl Solver<'_> {
 
     fn lines(&self) -> Vec<Feature> {
         let layers: Vec<Layer> = self.state.families.iter().flat_map(Family::layers).collect();
-        let (forward, context) = (&self.state.forward, &self.state.context);
+        let (ForwardModel { band, v_lsr_kms, .. }, context) = (&*self.state.forward, &self.state.context);
+        // A line of doubtful frequency takes no part in the fit, but it is named where it is seen.
+        let forward = &ForwardModel::new(band.clone(), self.entries, *v_lsr_kms);
         let mut whole = context.fixed.clone();
         whole.noise_k = context.noise_k.clone();
         Lines { forward, entries: self.entries, fixed: &whole, fwhm_kms: context.fwhm_kms }.table(&layers, true)
