@@ -82,7 +82,7 @@ fn exponential_us() -> f64 {
     let sweeps = 20_000;
     let all_us = quickest_us(|| {
         dispatch!(*LEVEL, simd => for _ in 0..sweeps {
-            for (argument, value) in black_box(&arguments).chunks_exact(16).zip(values.chunks_exact_mut(16)) {
+            for (argument, value) in black_box(&arguments).as_chunks::<16>().0.iter().zip(values.as_chunks_mut::<16>().0) {
                 simd::exp2(f32x16::from_slice(simd, argument)).store_slice(value);
             }
             black_box(&mut values);

@@ -189,8 +189,7 @@ impl Chemistry {
             probability,
             usual,
             most: Abundance {
-                warm: most_abundance
-                    .clamp(EXCESS * warm, if listed.is_some() { MOST_EXCESS * warm } else { 1.0 }),
+                warm: most_abundance.clamp(EXCESS * warm, if listed.is_some() { MOST_EXCESS * warm } else { 1.0 }),
                 ..usual
             },
         }

@@ -105,7 +105,8 @@ impl Climb<'_> {
         let shape = Component { fwhm_kms: 1.2 * gas.fwhm_kms, ..gas.component(2.0, 1.0) };
         let cloud = at_opacity(wave, entry, cold_cloud(wave, entry), 2.0);
         let cold = member.layer(Component { t_ex_k: 15.0, ..shape });
-        let centre = top_line(wave, &self.objective, &[member.layer(at_opacity(wave, entry, cold.component, 0.5))])?.channel;
+        let centre =
+            top_line(wave, &self.objective, &[member.layer(at_opacity(wave, entry, cold.component, 0.5))])?.channel;
         let segment = wave.forward.band.segment_of(centre);
         let around = |at: usize, widths: f64| {
             let reach = (widths * gas.fwhm_kms / segment.step_kms()).ceil() as usize;
@@ -132,7 +133,7 @@ impl Climb<'_> {
             }
         }
         let offset_kms = gas.offset_kms + (centre as f64 - dip as f64) * segment.step_kms();
-        
+
         Some(self.try_with(family, vec![Component { offset_kms, fwhm_kms: 0.35 * gas.fwhm_kms, ..cloud }]))
     }
 

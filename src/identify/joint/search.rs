@@ -194,7 +194,8 @@ impl Search {
             // Self-absorption can also move a parent's line by a part of its width.
             false => {
                 own.beam_column_cm2(beam_arcsec) < most_ratio * main.component.beam_column_cm2(beam_arcsec)
-                    && (own.offset_kms - main.component.offset_kms).abs() < crate::tuned!(AP, 1.0) * main.component.fwhm_kms
+                    && (own.offset_kms - main.component.offset_kms).abs()
+                        < crate::tuned!(AP, 1.0) * main.component.fwhm_kms
             }
         };
         if has_room {

@@ -88,7 +88,7 @@ fn level(temp_k: &mut [f32], steps: &[usize]) {
 /// The places where the floor changes for long, in order.
 fn changes(temp_k: &[f32], noise_k: f32) -> Vec<Change> {
     let middle = |block: &[f32]| quantile(&mut block.iter().step_by(2).copied().collect(), 0.4).unwrap_or(f32::NAN);
-    let blocks: Vec<f32> = temp_k.chunks_exact(BLOCK).map(middle).collect();
+    let blocks: Vec<f32> = temp_k.as_chunks::<BLOCK>().0.iter().map(|block| middle(block)).collect();
     // Lines raise some blocks, and seldom lower one.
     let floors: Vec<f32> =
         blocks.windows(LASTING).map(|run| quantile(&mut run.to_vec(), 0.3).unwrap_or(f32::NAN)).collect();

@@ -39,7 +39,7 @@ fn names(line: &str, dialect: Dialect, columns: RangeInclusive<usize>) -> Option
     let by = |separator| Dialect { separator, ..dialect }.cells(line).into_iter().map(String::from).collect::<Vec<_>>();
     let filled = |cells: Vec<String>| cells.into_iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>();
     let wide_gaps = filled(line.split("  ").map(|cell| cell.trim().to_owned()).collect());
-    let by_marks = [b'\t', b',', b';', b'|'].map(|mark| filled(by(Some(mark))));
+    let by_marks = b"\t,;|".map(|mark| filled(by(Some(mark))));
     let own = dialect.separator.map(|mark| by(Some(mark)));
     let is_header = |cells: &Vec<String>| {
         let has_number = cells.iter().any(|cell| cell.parse::<f64>().is_ok());

@@ -130,7 +130,7 @@ fn parse_section(text: &str, options: &Spectrum) -> Result<Trace> {
             // A row with no frequency, a header that comes again, or a footer.
             None if cell(x).starts_with(char::is_numeric) => bail!("{}: correct or delete it", fault(x)),
             _ => {
-                skipped.extend(Some(number).filter(|_| skipped.is_empty()));
+                skipped.extend(skipped.is_empty().then_some(number));
                 continue;
             }
         };
