@@ -196,8 +196,7 @@ fn case(findings: &Findings, verdict: &Verdict, dossier: Dossier) -> Case {
     let mut blocks: BTreeSet<usize> = views.flat_map(|view| view.start / BLOCK..view.end.div_ceil(BLOCK)).collect();
     if verdict.status != Status::Rejected {
         // Outside the gallery, only what could be told from the noise is worth its bytes.
-        let pairs =
-            dossier.own_k.as_chunks::<BLOCK>().0.iter().zip(findings.band.noise_k.iter().step_by(BLOCK)).enumerate();
+        let pairs = dossier.own_k.chunks(BLOCK).zip(findings.band.noise_k.iter().step_by(BLOCK)).enumerate();
         blocks.extend(pairs.filter(|(_, (own_k, noise_k))| largest(own_k) > 0.5 * **noise_k).map(|pair| pair.0));
     }
     let stamp = |predicted: &Prediction| Stamp {
