@@ -9,7 +9,7 @@ RANKS ?= 2
 # Reference surveys and tools, which are not part of the project.
 SHARED := ../shared
 
-.PHONY: build demo install test test-slurm test-install lint accuracy bench bench-scaling
+.PHONY: build demo install test test-nodes test-slurm test-install lint accuracy bench bench-scaling
 .NOTPARALLEL:
 
 build:
@@ -28,6 +28,10 @@ install: build
 test:
 	@scripts/setup build test
 	cargo test $(CARGO_FLAGS) --no-fail-fast
+
+test-nodes:
+	@scripts/setup build nodes
+	cargo test $(CARGO_FLAGS) --test cli -- --ignored nodes::
 
 test-slurm: build
 	@scripts/setup slurm

@@ -75,7 +75,7 @@ type Files = Vec<(String, Vec<u8>)>;
 pub fn run(args: Args) -> Result<()> {
     ensure!(args.strip_mhz.is_none_or(|width| width > 0.0), "--strip must be above zero");
     let files = args.files(&store::read(&args.results)?)?;
-    let dir = args.out.clone().unwrap_or_else(|| store::folder_of(&args.results).join("export"));
+    let dir = args.out.clone().unwrap_or_else(|| store::folder_of(&args.results).join(store::folder::EXPORT_FOLDER));
     // A table may have been edited for the paper since.
     let differs = |(name, new): &&(String, Vec<u8>)| fs::read(dir.join(name)).is_ok_and(|old| old != *new);
     if let Some((name, _)) = files.iter().filter(|_| !args.force).find(differs) {
@@ -84,6 +84,7 @@ pub fn run(args: Args) -> Result<()> {
     cores::map(&files, |(name, content)| store::write_bytes(&dir.join(name), content))
         .into_iter()
         .collect::<Result<()>>()?;
+    store::folder::add_to_run(store::folder_of(&args.results), files.iter().map(|(name, _)| dir.join(name)))?;
     let listed: BTreeSet<&str> = files.iter().filter_map(|(name, _)| name.split_inclusive('/').next()).collect();
     ensure!(!listed.is_empty(), "there is no gallery to draw: give --species some that have a fit or a limit");
     println!("Wrote into {}: {}", dir.display(), Vec::from_iter(listed).join(" "));

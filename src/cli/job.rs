@@ -26,7 +26,7 @@ pub struct JobArgs {
     /// Threads for each rank [default: its share of the job's CPUs on its node]
     #[arg(long, value_name = "N", value_parser = threads, help_heading = HEADING)]
     pub threads: Option<NonZeroUsize>,
-    /// Replace earlier results, and a checkpoint from other inputs
+    /// Replace earlier results, and a checkpoint from other inputs. Files that you edited move to kept-N
     #[arg(long, help_heading = HEADING)]
     pub force: bool,
     /// Check the inputs, say what would be done, and write nothing
@@ -85,17 +85,17 @@ pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
 
 /// The same, for a model with numbers that are fixed, bounded or tied.
 pub fn write_reviewed(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
-    write_folder(dir, results, specs)?;
+    store::folder::replace_run(dir, |staging| write_folder(staging, results, specs))?;
     // The results are safe, whether or not anyone is reading.
     let _ = writeln!(io::stdout(), "{}\nResults: {}", crate::report::summary(results), dir.display());
     Ok(())
 }
 
-/// Writes the [`RESULT_FILES`].
+/// Writes the [`RESULT_FILES`], for a caller of [`store::folder::replace_run`].
 pub fn write_folder(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
     let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, specs).as_bytes());
     let (data, (report, model)) = crate::cores::join(
-        || store::write(dir, results),
+        || store::write_data(dir, results),
         || crate::cores::join(|| crate::report::write(dir, results), model),
     );
     data.and(report).and(model)

@@ -5,7 +5,7 @@
 //! checkpoint costs the same however long the job has run.
 
 use super::Fingerprint;
-use super::parcel::{Key, key_of};
+use super::parcel::Key;
 use crate::store;
 use crate::survey::hdf5::put_attribute;
 use anyhow::{Context, Result, ensure};
@@ -33,7 +33,6 @@ struct Row {
     key: [u8; 16],
     start: u64,
     length: u64,
-    checksum: u64,
 }
 
 pub struct Checkpoint {
@@ -65,12 +64,7 @@ impl Checkpoint {
 
     /// Whether all of it can be read.
     pub fn is_sound(&self) -> bool {
-        let all_read = |finished: Finished| {
-            let check =
-                |file: &hdf5::File| read_index(file)?.iter().try_for_each(|row| read_bytes(file, row).map(drop));
-            finished.paths.iter().all(|path| read(path, check).is_ok())
-        };
-        self.read_running().is_ok() && self.read_finished().is_ok_and(all_read)
+        self.read_running().is_ok() && self.read_finished().is_ok()
     }
 
     pub fn begin(&self, inputs: &Fingerprint) -> Result<()> {
@@ -155,7 +149,8 @@ impl Finished {
         let path = &self.paths[*number];
         let file = match self.open.take() {
             Some((open, file)) if open == *number => file,
-            _ => read(path, |file| Ok(file.clone()))?,
+            // Its seal was checked when its index was read.
+            _ => store::without_locks().open(path).with_context(|| unreadable(path))?,
         };
         read_bytes(&self.open.insert((*number, file)).1, row).with_context(|| unreadable(path))
     }
@@ -170,16 +165,14 @@ fn read_index(file: &hdf5::File) -> Result<Vec<Row>> {
 }
 
 fn read_bytes(file: &hdf5::File, row: &Row) -> Result<Vec<u8>> {
-    let bytes = file.dataset("bytes")?.read_slice_1d::<u8, _>(span(row))?.into_raw_vec_and_offset().0;
-    ensure!(key_of(&bytes) as u64 == row.checksum, "a checksum is wrong");
-    Ok(bytes)
+    Ok(file.dataset("bytes")?.read_slice_1d::<u8, _>(span(row))?.into_raw_vec_and_offset().0)
 }
 
 fn write_records(path: &Path, records: &[Record]) -> Result<()> {
     let (mut index, mut all) = (Vec::new(), Vec::with_capacity(records.iter().map(|(_, bytes)| bytes.len()).sum()));
     for (key, bytes) in records {
         let (start, length) = (all.len() as u64, bytes.len() as u64);
-        index.push(Row { key: key.to_le_bytes(), start, length, checksum: key_of(bytes) as u64 });
+        index.push(Row { key: key.to_le_bytes(), start, length });
         all.extend_from_slice(bytes);
     }
     write(path, |file| {
@@ -193,7 +186,7 @@ fn unreadable(path: &Path) -> String {
     format!("cannot resume from {}; add --force to start again", path.display())
 }
 
-fn read<T>(path: &Path, parse: impl FnOnce(&hdf5::File) -> Result<T>) -> Result<T> {
+fn read<T>(path: &Path, parse: impl Fn(&hdf5::File) -> Result<T>) -> Result<T> {
     let attempt = || {
         let file = store::without_locks().open(path)?;
         let version: u32 = file.attr("format_version")?.read_scalar()?;
@@ -201,11 +194,11 @@ fn read<T>(path: &Path, parse: impl FnOnce(&hdf5::File) -> Result<T>) -> Result<
         ensure!(version == FORMAT_VERSION, "release 0.1.0 wrote it, and only that release can finish the job");
         parse(&file)
     };
-    attempt().with_context(|| unreadable(path))
+    store::seal::read(path, attempt).with_context(|| unreadable(path))
 }
 
 fn write(path: &Path, fill: impl FnOnce(&hdf5::File) -> Result<()>) -> Result<()> {
-    store::write_hdf5(path, |file| {
+    store::write_sealed(path, |file| {
         put_attribute(file, "format_version", FORMAT_VERSION)?;
         fill(file)
     })

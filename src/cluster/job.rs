@@ -5,9 +5,9 @@ use super::dispatcher::Dispatcher;
 use super::progress::Progress;
 use super::task_table::TaskTable;
 use super::trace::{self, Recorder};
-use super::{Cluster, Fingerprint, catching, folder};
+use super::{Cluster, Fingerprint, catching};
 use crate::executor::Executor;
-use crate::store;
+use crate::store::{self, folder};
 use anyhow::{Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -94,7 +94,9 @@ impl Cluster {
         match &result {
             Ok(_) => {
                 if let Some(trace) = trace {
-                    store::write_bytes(&plan.dir.join(trace::FILE), &serde_json::to_vec(&trace)?)?;
+                    let path = plan.dir.join(trace::FILE);
+                    store::write_bytes(&path, &serde_json::to_vec(&trace)?)?;
+                    folder::add_to_run(plan.dir, [path])?;
                 }
                 checkpoint.remove()?;
             }

@@ -8,7 +8,6 @@
 mod checkpoint;
 mod dispatcher;
 mod fingerprint;
-mod folder;
 mod job;
 mod kinds;
 mod list;

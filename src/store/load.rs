@@ -16,8 +16,14 @@ use std::mem::take;
 use std::path::Path;
 
 pub(super) fn load(path: &Path) -> Result<Results> {
-    let file = super::without_locks().open(path).ok().context("it is not an HDF5 file, or it is cut short")?;
-    ensure!(text_attribute(&file, "format").is_ok_and(|format| format == FORMAT), "it does not hold a run's results");
+    let file = super::without_locks()
+        .open(path)
+        .ok()
+        .context("it is not an HDF5 file, or it is cut short: give the folder that a run wrote, or its results.h5")?;
+    ensure!(
+        text_attribute(&file, "format").is_ok_and(|format| format == FORMAT),
+        "it does not hold a run's results: give the folder that a run wrote, or its results.h5"
+    );
     let version: u32 = attribute(&file, "format_version")?;
     ensure!(version <= FORMAT_VERSION, "it has format version {version}, which needs a newer spectuner-mpi");
 

@@ -2,12 +2,14 @@
 
 mod columns;
 mod details;
+pub mod folder;
 mod group;
 pub(crate) mod line_table;
 mod load;
 pub(crate) mod maps;
 pub mod model_file;
 mod save;
+pub mod seal;
 mod tables;
 mod totals;
 
@@ -53,13 +55,19 @@ impl Results {
     }
 }
 
-/// Writes a run's files into a folder, replacing any that are there.
+/// Writes results.h5 and the tables into a folder, in the place of any run that is there.
 pub fn write(dir: &Path, results: &Results) -> Result<()> {
+    let _lock = folder::lock(dir)?;
+    folder::replace_run(dir, |staging| write_data(staging, results))
+}
+
+/// The files of [`write`], for a caller of [`folder::replace_run`].
+pub(crate) fn write_data(dir: &Path, results: &Results) -> Result<()> {
     let (lines, species) = cores::join(|| tables::lines(&results.findings), || tables::species(&results.findings));
     let totals = totals::table(&results.findings);
     let write_csv = |(name, table): (&str, &Table)| write_bytes(&dir.join(name), &table.csv()?);
     let (whole, tables) = cores::join(
-        || write_hdf5(&dir.join(RESULTS_FILE), |file| save::save(file, results, &lines, &species)),
+        || write_sealed(&dir.join(RESULTS_FILE), |file| save::save(file, results, &lines, &species)),
         || cores::map([(LINES_FILE, &lines), (SPECIES_FILE, &species), (TOTALS_FILE, &totals)], write_csv),
     );
     whole.and(tables.into_iter().collect())
@@ -68,10 +76,11 @@ pub fn write(dir: &Path, results: &Results) -> Result<()> {
 /// Reads a results.h5, or the one in a run's folder.
 pub fn read(path: &Path) -> Result<Results> {
     let file = if path.is_dir() { path.join(RESULTS_FILE) } else { path.into() };
+    folder::settle(folder_of(path))?;
     let remedy = "give the folder that a run wrote, or its results.h5";
     ensure!(file.is_file(), "{} does not exist: {remedy}", file.display());
     File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;
-    load::load(&file).with_context(|| format!("cannot read {} ({remedy})", file.display()))
+    seal::read(&file, || load::load(&file)).with_context(|| format!("cannot read {}", file.display()))
 }
 
 /// The folder that holds the results which [`read`] finds at a path.
@@ -113,11 +122,16 @@ pub fn write_atomically(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> 
         scratch.persist(path)?;
         Ok(())
     };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    write().with_context(|| folder::cannot_write(path))
 }
 
 pub fn write_hdf5(path: &Path, fill: impl FnOnce(&hdf5::File) -> Result<()>) -> Result<()> {
     write_atomically(path, |scratch| crate::survey::hdf5::create(scratch, fill))
+}
+
+/// As [`write_hdf5`], for a file whose reader calls [`seal::read`].
+pub fn write_sealed(path: &Path, fill: impl FnOnce(&hdf5::File) -> Result<()>) -> Result<()> {
+    write_atomically(path, |scratch| crate::survey::hdf5::create(scratch, fill).and_then(|()| seal::seal(scratch)))
 }
 
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {

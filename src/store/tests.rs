@@ -125,7 +125,8 @@ fn results_come_back_whole() {
         let dir = written(&results);
         // As text, because blank channels are NaN.
         assert_eq!(format!("{:?}", read(dir.path()).unwrap()), format!("{results:?}"));
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 4);
+        let names = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().file_name());
+        assert_eq!(names.filter(|name| !name.as_encoded_bytes().starts_with(b".")).count(), 4);
     }
 }
 

@@ -147,7 +147,7 @@ fn survives_kills(sandbox: &Sandbox, args: &[&str], kills: usize) {
         let ran = job.end();
         assert!(!ran.stderr.contains("error: "), "{}", ran.stderr);
         killed += usize::from(ran.code != Some(0));
-        if sandbox.path("results/species.csv").exists() && !sandbox.path("results/checkpoint/inputs.h5").exists() {
+        if sandbox.path("results/results.h5").exists() && !sandbox.path("results/checkpoint/inputs.h5").exists() {
             assert_eq!(tables(sandbox, "results"), expected, "after {killed} kills");
             fs::remove_dir_all(sandbox.path("results")).unwrap();
             if killed >= kills {
@@ -242,7 +242,8 @@ fn a_full_disk_is_an_error_and_leaves_the_checkpoint_good() {
     let expected = undisturbed(&sandbox, LONG);
     let one_thread = [LONG, ONE_THREAD].concat();
     interrupt(&sandbox, &one_thread, "results");
-    for (args, file) in [(&saving_often(&one_thread)[..], "results/checkpoint/"), (LONG, "results/results.h5")] {
+    let never_saving = [LONG, &["--checkpoint-s", "1e6"]].concat();
+    for (args, file) in [(&saving_often(&one_thread), "results/checkpoint/"), (&never_saving, "results/results.h5")] {
         fs::remove_file(sandbox.path("results/.lock")).unwrap();
         let mut job = Job::start(&sandbox, 1, args);
         job.reach("results/.lock");
