@@ -55,7 +55,8 @@ fn main() {
     let excess = |_| {
         let [x, y] = [0; 2].map(|_| random.random_range(0..side));
         let ours = chi_square(residuals.spectra(x..x + 1, y..y + 1, 0..10_000).unwrap().remove(0).into_iter());
-        let is_fitted = flags.each_mut().map(|map| map.spectra(x..x + 1, y..y + 1, 0..1).unwrap()[0][0] as u8 & 2 == 0);
+        let is_fitted =
+            flags.each_mut().map(|map| map.spectra(x..x + 1, y..y + 1, 0..1).unwrap()[0][0] as u16 & 2 == 0);
         (ours - long_search(&sky, x, y, is_fitted), [x, y])
     };
     let mut excesses: Vec<(f64, [usize; 2])> = (0..sample).map(excess).collect();

@@ -55,6 +55,8 @@ pub mod pipeline;
 
 pub mod report;
 
+pub mod mapping;
+
 pub mod cli;
 
 pub use identify::findings::{Findings, Status};

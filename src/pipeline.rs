@@ -43,9 +43,13 @@ impl Inputs {
     }
 
     /// The source is at `usual_kms` on the survey's axis, unless the settings say where it is.
-    fn load_near(mut settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
+    fn load_near(settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
+        Self::of_survey(survey::load(&settings)?, settings, usual_kms)
+    }
+
+    /// The same, for spectra that have been read.
+    pub(crate) fn of_survey(survey: Survey, mut settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
         let stated_v_lsr_kms = settings.v_lsr_kms;
-        let survey = survey::load(&settings)?;
         settings.v_lsr_kms = survey.frame.on_axis_kms(stated_v_lsr_kms).or(usual_kms);
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;

@@ -1,7 +1,7 @@
 //! What people type.
 
 mod catalog;
-mod describe;
+pub(crate) mod describe;
 mod evaluate;
 mod example;
 mod excite;
@@ -10,7 +10,7 @@ mod frequency;
 mod import;
 mod init;
 mod inputs;
-mod job;
+pub(crate) mod job;
 mod manual;
 mod map;
 mod model;

@@ -12,7 +12,10 @@ const KINDS: &[Decoder] = &[
     Decoder::of::<measure::tasks::FitTask>(),
     Decoder::of::<measure::tasks::EditTask>(),
     Decoder::of::<measure::tasks::LimitTask>(),
+    Decoder::of::<cube::overview::OverviewTask>(),
+    Decoder::of::<cube::tile::ProbeTask>(),
     Decoder::of::<cube::tile::Tile>(),
+    Decoder::of::<cube::twins::DrawTask>(),
 ];
 
 pub fn decoder(name: &str) -> Result<&'static Decoder> {

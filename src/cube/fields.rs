@@ -1,22 +1,29 @@
 //! The maps that a run makes, and each one's value in a pixel.
 
-use super::Mapper;
+use super::pixel::{Finding, Measured, Pixel};
+use super::plan::{Plan, Role};
 use crate::catalog::Entry;
-use crate::cube::tile::{Errors, Finding, Measured, Pixel};
-use crate::identify::findings::LOOSE;
-use crate::source::{Component, Molecule};
+use crate::forward::ForwardModel;
+use crate::identify::findings::{self, Estimate, Flag, LOOSE, Total};
+use crate::physics::combined_kms;
+use crate::source::{Component, Molecule, Parameter};
 use std::collections::BTreeSet;
 
-/// The bits of a map of flags, from the lowest.
-pub const FLAGS: [&str; 7] =
-    ["blank", "upper_limit", "at_bound", "loose_temperature", "size_degenerate", "thick_lines", "global_search"];
-const PARAMETERS: [(&str, &str, &str); 5] = [
-    ("size", "arcsec", "arcsec"),
-    ("t_ex", "k", "K"),
-    ("column", "cm2", "cm-2"),
-    ("fwhm", "kms", "km/s"),
-    ("v_lsr", "kms", "km/s"),
+/// The bits of a map of flags, from the lowest: each one's name, and its meaning in words.
+pub const FLAGS: [(&str, &str); 10] = [
+    ("blank", "blank or masked"),
+    ("upper_limit", "not detected"),
+    ("at_bound", "a value is on a bound"),
+    ("loose_temperature", "the lines do not measure the temperature"),
+    ("size_degenerate", "the lines do not measure the size"),
+    ("thick_lines", "some lines are optically thick"),
+    ("global_search", "it needed a global search"),
+    ("two_velocities", "it has two velocities"),
+    ("absorption", "it is in absorption, so there is no limit"),
+    ("poor_fit", "the model fits its lines badly"),
 ];
+/// A beam-averaged column with a standard deviation of more e-folds than this is not measured.
+const LOOSE_COLUMN: f64 = 1.5;
 
 type Value = Box<dyn Fn(&Pixel) -> Option<f64>>;
 
@@ -27,10 +34,19 @@ pub struct Field {
     pub species: String,
     pub name: String,
     pub unit: &'static str,
+    /// The line that it is the intensity of.
+    pub rest_mhz: Option<f64>,
+    /// Whether it is left out if no pixel has a value.
+    pub is_optional: bool,
     value: Value,
 }
 
 impl Field {
+    fn new(name: impl Into<String>, unit: &'static str, value: impl Fn(&Pixel) -> Option<f64> + 'static) -> Self {
+        let (group, species, rest_mhz, is_optional) = Default::default();
+        Self { group, species, name: name.into(), unit, rest_mhz, is_optional, value: Box::new(value) }
+    }
+
     pub fn path(&self) -> String {
         if self.group.is_empty() { self.name.clone() } else { format!("{}/{}", self.group, self.name) }
     }
@@ -39,123 +55,218 @@ impl Field {
         self.name == "flags"
     }
 
-    /// NaN where there is nothing to say.
-    pub fn value(&self, pixel: Option<&Pixel>) -> f32 {
-        let blank = if self.is_flags() { 1.0 } else { f32::NAN };
-        pixel.and_then(|pixel| (self.value)(pixel)).map_or(blank, |value| value as f32)
+    /// What it holds where there is nothing to say.
+    pub fn blank(&self) -> f32 {
+        if self.is_flags() { 1.0 } else { f32::NAN }
+    }
+
+    pub(super) fn value(&self, pixel: &Pixel) -> Option<f32> {
+        (self.value)(pixel).map(|value| value as f32).filter(|value| value.is_finite())
     }
 }
 
-/// A map's name, its unit, and its value.
-type Map = (String, &'static str, Value);
-
-fn map(name: impl Into<String>, unit: &'static str, value: impl Fn(&Pixel) -> Option<f64> + 'static) -> Map {
-    (name.into(), unit, Box::new(value))
+/// A map and the map of its errors. `suffix` is the unit as it ends their names.
+fn with_error(
+    [stem, suffix]: [&str; 2],
+    unit: &'static str,
+    both: impl Fn(&Pixel) -> Option<[f64; 2]> + Clone + 'static,
+) -> [Field; 2] {
+    [(0, ""), (1, "_error")].map(|(nth, infix)| {
+        let both = both.clone();
+        Field::new(format!("{stem}{infix}{suffix}"), unit, move |pixel| Some(both(pixel)?[nth]))
+    })
 }
 
-pub fn all(mapper: &Mapper) -> Vec<Field> {
-    let mut fields = Vec::new();
-    let mut add = |group: &str, species: &str, maps: Vec<Map>| {
-        let field = |(name, unit, value)| Field { group: group.into(), species: species.into(), name, unit, value };
-        fields.extend(maps.into_iter().map(field));
-    };
-    add("", "", of_whole_fit());
-    let mut taken = BTreeSet::new();
-    for (at, molecule) in mapper.molecules().iter().enumerate() {
-        let entry = &mapper.entries[molecule.members[0].entry];
-        for nth in 0..molecule.components.len() {
-            let group = unique(slug(entry), &mut taken);
-            add(&group, &entry.name, of_component(mapper, at, nth));
+fn optional(field: Field) -> Field {
+    Field { is_optional: true, ..field }
+}
+
+pub fn all(forward: &ForwardModel, plan: &Plan) -> Vec<Field> {
+    let mut fields = vec![
+        Field::new("noise_k", "K", |pixel| Some(pixel.noise_k.into())),
+        Field::new("reduced_chi2", "", |pixel| Some(pixel.misfit.into())),
+        Field::new("continuum_k", "K", |pixel| pixel.continuum_k.get(pixel.continuum_k.len() / 2).copied()),
+    ];
+    let (mut folders, mut totalled) = (BTreeSet::new(), BTreeSet::new());
+    let parts = plan.groups.iter().flat_map(|group| {
+        let molecules = group.parameters.molecules(&group.parameters.start());
+        molecules.into_iter().zip(&group.line_mhz).map(|(molecule, &line_mhz)| (group.role, molecule, line_mhz))
+    });
+    for (at, (role, molecule, line_mhz)) in parts.enumerate() {
+        let lead = molecule.members[0].entry;
+        for (nth, gas) in molecule.components.iter().enumerate() {
+            let mut own = of_component(forward, plan, at, nth, gas);
             if nth == 0 {
-                add(&group, &entry.name, of_molecule(mapper, at, molecule));
+                own.extend(of_members(plan, at, &molecule));
             }
+            if nth == 0 && role != Role::Second {
+                own.extend(of_molecule(forward, at, line_mhz));
+                own.extend(totalled.insert(lead).then(|| of_totals(plan, &molecule)).into_iter().flatten());
+            }
+            let entry = &plan.entries[lead];
+            let is_cloud_too = role == Role::Cloud
+                && plan
+                    .groups
+                    .iter()
+                    .any(|other| other.role == Role::Source && other.parameters.entries().any(|own| own == lead));
+            let group = unique(slug(entry) + if is_cloud_too { "_foreground" } else { "" }, &mut folders);
+            fields.extend(own.into_iter().map(|field| Field {
+                group: group.clone(),
+                species: entry.name.clone(),
+                is_optional: field.is_optional || role == Role::Second,
+                ..field
+            }));
         }
     }
     fields
 }
 
-fn of_whole_fit() -> Vec<Map> {
-    vec![
-        map("noise_k", "K", |pixel| Some(pixel.noise_k.into())),
-        map("reduced_chi2", "", |pixel| Some(pixel.misfit.into())),
-        map("continuum_k", "K", |pixel| pixel.continuum_k.get(pixel.continuum_k.len() / 2).copied()),
-    ]
-}
-
 /// `at` is the molecule's place in [`Pixel::molecules`].
-fn of_component(mapper: &Mapper, at: usize, nth: usize) -> Vec<Map> {
-    let (beam_arcsec, v_lsr_kms) = (mapper.scene.forward.band.beam_arcsec(), mapper.v_lsr_kms);
-    let fit = move |pixel: &Pixel| seen(&pixel.molecules[at], nth).map(|(gas, errors)| (*gas, errors.clone()));
-    let mut maps = Vec::new();
-    for (index, (stem, suffix, unit)) in PARAMETERS.into_iter().enumerate() {
-        // The errors of the other four are of their logarithms.
-        let is_velocity = stem == "v_lsr";
-        let value = move |gas: Component| gas.values()[index] + if is_velocity { v_lsr_kms } else { 0.0 };
-        maps.push(map(format!("{stem}_{suffix}"), unit, move |pixel| Some(value(fit(pixel)?.0))));
-        maps.push(map(format!("{stem}_error_{suffix}"), unit, move |pixel| {
-            let (gas, errors) = fit(pixel)?;
-            Some(f64::from(errors.sigmas[index]) * if is_velocity { 1.0 } else { value(gas) })
+fn of_component(forward: &ForwardModel, plan: &Plan, at: usize, nth: usize, gas: &Component) -> Vec<Field> {
+    let (v_lsr_kms, frame, mut fields) = (forward.v_lsr_kms, plan.frame, Vec::new());
+    for parameter in Parameter::VALUES.into_iter().chain(Parameter::extras()).filter(|&at| gas.get(at).is_some()) {
+        let described = parameter.describe();
+        let stem = if parameter == Parameter::Offset { "v_lsr" } else { described.stem };
+        let units = [("_arcsec", "arcsec"), ("_k", "K"), ("_cm2", "cm-2"), ("_cm3", "cm-3"), ("_kms", "km/s")];
+        let (_, unit) = units.into_iter().find(|(suffix, _)| *suffix == described.unit).unwrap_or_default();
+        fields.extend(with_error([stem, described.unit], unit, move |pixel| {
+            if !Parameter::VALUES.contains(&parameter) {
+                return extra(&pixel.molecules[at], nth, parameter);
+            }
+            let [value, error] = measured(seen(&pixel.molecules[at], nth)?, parameter)?;
+            let is_velocity = parameter == Parameter::Offset;
+            Some([if is_velocity { frame.velocity_kms(combined_kms(v_lsr_kms, value)) } else { value }, error])
         }));
     }
-    maps.extend([
-        map("beam_column_cm2", "cm-2", move |pixel| Some(fit(pixel)?.0.beam_column_cm2(beam_arcsec))),
-        map("beam_column_error_cm2", "cm-2", move |pixel| {
-            fit(pixel).map(|(gas, errors)| gas.beam_column_cm2(beam_arcsec) * f64::from(errors.beam_column_sigma))
-        }),
-        map("flags", "", move |pixel| Some(flags(&pixel.molecules[at], nth).into())),
-    ]);
-    maps
+    fields.extend(with_error(["beam_column", "_cm2"], "cm-2", move |pixel| {
+        let estimate = seen(&pixel.molecules[at], nth).filter(|at| !is_at_bound(at, Parameter::Column))?;
+        column(findings::Measured { value: estimate.beam_column_cm2, interval: estimate.beam_column_interval })
+    }));
+    fields.push(Field::new("flags", "", move |pixel| flags(&pixel.molecules[at], nth).map(f64::from)));
+    fields
+}
+
+fn is_at_bound(estimate: &Estimate, parameter: Parameter) -> bool {
+    estimate.flags.contains(&Flag::AtBound(parameter as usize))
+}
+
+/// A value and its error, if the lines measure it or it was fixed.
+fn measured(estimate: &Estimate, parameter: Parameter) -> Option<[f64; 2]> {
+    let value = estimate.component.get(parameter)?;
+    let Some([low, high]) = estimate.intervals[parameter] else { return Some([value, 0.0]) };
+    // A bound can cut one side of an interval short.
+    let (is_log, has) = (parameter.describe().is_log, |flag| estimate.flags.contains(&flag));
+    let sigma = if is_log { (high / value).max(value / low).ln() } else { (high - value).max(value - low) };
+    let is_loose = match parameter {
+        Parameter::Size => has(Flag::SizeDegenerate),
+        Parameter::TEx => has(Flag::LooseTemperature),
+        // With its size and temperature fixed or measured, a column is as good as its error says.
+        Parameter::Column => {
+            let is_alone = [Parameter::Size, Parameter::TEx].iter().all(|&at| measured(estimate, at).is_some());
+            sigma > if is_alone { LOOSE_COLUMN } else { LOOSE }
+        }
+        _ => is_log && sigma > LOOSE,
+    };
+    (!is_loose && !is_at_bound(estimate, parameter)).then_some([value, if is_log { value * sigma } else { sigma }])
+}
+
+/// The same for a value that only some components have.
+fn extra(measured: &Measured, nth: usize, parameter: Parameter) -> Option<[f64; 2]> {
+    let Finding::Seen { extras, .. } = &measured.finding else { return None };
+    let value = measured.molecule.components[nth].get(parameter)?;
+    let own = extras.iter().find(|(extra, _)| (extra.component, extra.parameter) == (nth, parameter));
+    let sigma = own.map_or(Some(0.0), |own| own.1)?;
+    Some([value, if parameter.describe().is_log { value * sigma } else { sigma }])
+}
+
+/// A column or a ratio of columns with its error, unless that is so large that it says nothing.
+fn column(measured: findings::Measured) -> Option<[f64; 2]> {
+    (measured.e_folds() < LOOSE_COLUMN).then(|| [measured.value, measured.value * measured.e_folds()])
 }
 
 /// The maps that a molecule has once, however many components it has.
-fn of_molecule(mapper: &Mapper, at: usize, molecule: &Molecule) -> Vec<Map> {
-    let beam_arcsec = mapper.scene.forward.band.beam_arcsec();
-    let limit = move |pixel: &Pixel| limit(&pixel.molecules[at]);
-    let mut maps = vec![
-        map("gain", "", move |pixel| Some(pixel.molecules[at].gain.into())),
-        map("column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.column_cm2)),
-        map("beam_column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.beam_column_cm2(beam_arcsec))),
+fn of_molecule(forward: &ForwardModel, at: usize, rest_mhz: Option<f64>) -> Vec<Field> {
+    let beam_arcsec = forward.band.beam_arcsec();
+    let limit = move |pixel: &Pixel| {
+        let Measured { finding: Finding::Limit(Some(column_cm2)), molecule, .. } = &pixel.molecules[at] else {
+            return None;
+        };
+        Some(Component { column_cm2: *column_cm2, ..molecule.components[0] })
+    };
+    let integrated = with_error(["integrated", "_k_kms"], "K km/s", move |pixel| pixel.molecules[at].integrated_k_kms);
+    let mut fields = vec![
+        Field::new("gain", "", move |pixel| Some(pixel.molecules[at].gain)),
+        Field::new("column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.column_cm2)),
+        Field::new("beam_column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.beam_column_cm2(beam_arcsec))),
     ];
-    let mut taken = BTreeSet::new();
-    for (index, member) in molecule.members.iter().enumerate().skip(1) {
-        let name = unique(slug(&mapper.entries[member.entry]), &mut taken);
-        let ratio = move |pixel: &Pixel| {
-            let Measured { molecule, finding: Finding::Seen(_, sigmas), .. } = &pixel.molecules[at] else {
+    fields.extend(integrated.map(|field| Field { rest_mhz, ..field }));
+    fields
+}
+
+/// The columns of a molecule's other states and isotopologues, over its own.
+fn of_members(plan: &Plan, at: usize, molecule: &Molecule) -> Vec<Field> {
+    let of_member = |(index, name): (usize, String)| {
+        with_error(["ratio", &name], "", move |pixel| {
+            let Measured { molecule, finding: Finding::Seen { ratios, .. }, .. } = &pixel.molecules[at] else {
                 return None;
             };
-            Some((molecule.members[index].ratio, f64::from(sigmas[index])))
-        };
-        maps.push(map(format!("ratio_{name}"), "", move |pixel| Some(ratio(pixel)?.0)));
-        maps.push(map(format!("ratio_error_{name}"), "", move |pixel| {
-            ratio(pixel).map(|(value, sigma)| value * sigma)
-        }));
+            let ratio = molecule.members[index].ratio;
+            Some([ratio, ratio * ratios[index]?])
+        })
+    };
+    member_suffixes(plan, molecule).into_iter().enumerate().skip(1).flat_map(of_member).collect()
+}
+
+/// What ends the names of each member's maps: nothing for the first.
+fn member_suffixes(plan: &Plan, molecule: &Molecule) -> Vec<String> {
+    let mut taken = BTreeSet::new();
+    let others = molecule.members[1..]
+        .iter()
+        .map(|member| format!("_{}", unique(slug(&plan.entries[member.entry]), &mut taken)));
+    [String::new()].into_iter().chain(others).collect()
+}
+
+/// The columns of totals.csv.
+fn of_totals(plan: &Plan, molecule: &Molecule) -> Vec<Field> {
+    let of = |entry: usize, pick: fn(&Total) -> Option<findings::Measured>| {
+        move |pixel: &Pixel| column(pick(pixel.totals.iter().find(|total| total.entry == entry)?)?)
+    };
+    let lead = molecule.members[0].entry;
+    let mut fields =
+        Vec::from(with_error(["total_beam_column", "_cm2"], "cm-2", of(lead, |total| total.beam_column_cm2)));
+    fields.extend(with_error(["mean_t_ex", "_k"], "K", of(lead, |total| total.t_ex_k)));
+    // The reference's own abundance is 1, with no interval.
+    let abundance = of(lead, |total| total.abundance.filter(|at| at.interval.is_some()));
+    fields.extend(with_error(["abundance", ""], "", abundance).map(optional));
+    fields.extend(with_error(["ratio", ""], "", of(lead, |total| total.ratio)).map(optional));
+    for (member, suffix) in molecule.members.iter().zip(member_suffixes(plan, molecule)) {
+        let ratio = of(member.entry, |total| total.isotope_ratio.filter(|ratio| ratio.e_folds() < LOOSE));
+        fields.extend(with_error(["isotope_ratio", &suffix], "", ratio).map(optional));
     }
-    maps
+    fields
 }
 
-fn seen(measured: &Measured, nth: usize) -> Option<(&Component, &Errors)> {
-    let Finding::Seen(errors, _) = &measured.finding else { return None };
-    Some((&measured.molecule.components[nth], &errors[nth]))
+fn seen(measured: &Measured, nth: usize) -> Option<&Estimate> {
+    let Finding::Seen { components, .. } = &measured.finding else { return None };
+    components.get(nth)
 }
 
-fn limit(measured: &Measured) -> Option<Component> {
-    let Finding::Limit(Some(column_cm2)) = measured.finding else { return None };
-    Some(Component { column_cm2, ..measured.molecule.components[0] })
-}
-
-fn flags(measured: &Measured, nth: usize) -> u8 {
-    let errors = seen(measured, nth).map(|(_, errors)| errors);
-    let is = |test: fn(&Errors) -> bool| errors.is_some_and(test);
+fn flags(measured: &Measured, nth: usize) -> Option<u16> {
+    let flags = seen(measured, nth).map_or(&[][..], |estimate| &estimate.flags);
     let bits: [bool; FLAGS.len()] = [
         false,
-        errors.is_none(),
-        is(|errors| errors.is_at_bound),
-        is(|errors| f64::from(errors.sigmas[1]) > LOOSE),
-        is(|errors| f64::from(errors.sigmas[0]) > LOOSE),
-        is(|errors| errors.is_thick),
+        matches!(measured.finding, Finding::Limit(_) | Finding::Trough),
+        flags.iter().any(|flag| matches!(flag, Flag::AtBound(_))),
+        flags.contains(&Flag::LooseTemperature),
+        flags.contains(&Flag::SizeDegenerate),
+        flags.contains(&Flag::ThickLines),
         measured.was_searched,
+        measured.has_two_velocities,
+        matches!(measured.finding, Finding::Trough),
+        measured.fits_badly,
     ];
-    bits.iter().rev().fold(0, |flags, &bit| flags << 1 | u8::from(bit))
+    (!matches!(measured.finding, Finding::Absent))
+        .then(|| bits.iter().rev().fold(0, |flags, &bit| flags << 1 | u16::from(bit)))
 }
 
 /// `CH3OH` for a ground state and `CH3OH_v12=1` for another, in letters that any file system and shell take.

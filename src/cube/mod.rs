@@ -1,168 +1,187 @@
 //! A fit in every pixel of a cube.
+//!
+//! An [`Overview`] finds the brightest pixel and others that differ from it. What is identified there makes the plan,
+//! from which each pixel is fitted alone. Last, the models are drawn into cubes like the input.
 
+mod feed;
 pub mod fields;
-mod painter;
+pub mod overview;
+mod pixel;
+pub mod plan;
+pub mod preview;
 pub mod start;
+mod template;
 pub mod tile;
+pub mod twins;
 
-pub use painter::Painter;
+pub use feed::Feed;
+pub use overview::Overview;
 
-use crate::catalog::Entry;
-use crate::cube::tile::{Finding, Measured, Pixel, Plan, Tile};
-use crate::executor::{Executor, Scene, TaskHandle};
-use crate::forward::ForwardModel;
+use crate::executor::{Executor, Scene};
 use crate::identify::findings::Findings;
-use crate::inference::{ParameterMap, Part};
-use crate::measure::{self, groups};
-use crate::physics::C_KMS;
-use crate::settings::Settings;
-use crate::source::Molecule;
-use crate::survey::band::Band;
-use crate::survey::cube::{Cubes, Patch};
+use crate::physics::combined_kms;
+use crate::settings::{Selection, Settings};
+use crate::survey::Survey;
+use crate::survey::cube::Patch;
 use crate::survey::fits::pieces;
-use crate::survey::{Survey, Window};
-use anyhow::Result;
+use anyhow::{Context, Result};
+use overview::Position;
+use pixel::Probe;
+use plan::Plan;
+use preview::Thinning;
 use start::Start;
-use std::collections::VecDeque;
 use std::sync::Arc;
+use tile::{Mapped, ProbeTask, Tile};
+use twins::{Drawing, Twins};
 
-/// A tile has one global search, so it should be large; and ranks must share the tiles, so it should be small.
-const TILE_SIDE: usize = 8;
+/// Tiles must be many, so that every core has some, and long, since files are slow in small pieces.
+const TILES: usize = 1024;
+const TILE_PIXELS: [usize; 2] = [32, 128];
 const TILE_VALUES: usize = 1 << 20;
-/// Tiles are read and written in strips of at most this many values, since files are slow in small pieces.
-const STRIP_VALUES: usize = 1 << 23;
-/// The most values that wait for a rank or are with one.
-const WAITING_VALUES: usize = 80 << 20;
-/// Binning leaves this many channels across a line: lines away from the reference pixel are often narrower.
-const CHANNELS_PER_FWHM: f64 = 6.0;
+/// Besides the reference pixel.
+const MOST_IDENTIFICATIONS: usize = 4;
+/// Each estimate of the scatter leans on the one before.
+const LESSONS: usize = 3;
 
-/// How far, in e-folds, a size, a temperature or a width is expected to be from that at the reference pixel.
-const PRIOR_SIGMA: f64 = 0.7;
-
-/// All that decides the fit of a pixel.
 pub struct Mapper {
-    pub entries: Vec<Entry>,
-    pub v_lsr_kms: f64,
-    pub bounds: [[f64; 2]; 5],
-    pub plan: Plan,
-    scene: Scene<()>,
-}
-
-/// A strip whose tiles have been submitted.
-struct Strip {
-    patch: Patch,
-    tiles: Vec<TaskHandle<Tile>>,
+    pub scene: Scene<Plan>,
+    /// The pixels at which molecules were identified, or that a model was tried on. The first is the reference.
+    pub positions: Vec<[usize; 2]>,
+    pub thinning: Thinning,
 }
 
 impl Mapper {
-    /// Fits the reference pixel, which gives all others their priors and the scatter of their lines.
-    pub fn new(settings: &Settings, cubes: &mut Cubes, start: Start, executor: &mut dyn Executor) -> Result<Self> {
-        let channels_per_fwhm = |window: &Window| start.fwhm_kms / C_KMS * window.first_mhz / window.step_mhz;
-        let bin = |window: &Window| settings.bin.unwrap_or((channels_per_fwhm(window) / CHANNELS_PER_FWHM) as usize);
-        let band = Band::new(&cubes.reference_survey(), bin);
-        let bounds = start.bounds(&settings.bounds, band.beam_arcsec());
-        let Start { entries, specs, v_lsr_kms, fwhm_kms } = start;
-        let forward = Arc::new(ForwardModel::new(band, &entries, v_lsr_kms));
-        let findings = Findings { bounds, entries, ..Findings::default() };
-        let parameter_maps = groups::of(&specs, &findings).into_iter().map(|group| group.parameters).collect();
-        let has_continuum = cubes.has_continuum();
-        let plan = Plan { parameter_maps, fwhm_kms, scatter: measure::USUAL, has_continuum, seed: settings.seed };
-        let scene = Scene { forward, background: Arc::default() };
-        let mut mapper = Self { entries: findings.entries, v_lsr_kms, bounds, plan, scene };
-
-        executor.announce("fitting the reference pixel");
-        let patch = cubes.reference.map(|at| at..at + 1);
-        // Each estimate of the scatter leans on the one before.
-        for _ in 0..3 {
-            let tasks = mapper.tasks(&patch, cubes.read(&patch)?, 1);
-            let ticket = executor.submit(&mapper.scene, tasks).remove(0);
-            if let Some(Some(pixel)) = executor.take(ticket)?.first() {
-                mapper.plan.scatter = pixel.scatter;
-                let mut molecules = pixel.molecules.iter();
-                for parameters in &mut mapper.plan.parameter_maps {
-                    parameters
-                        .parts
-                        .clone()
-                        .iter()
-                        .zip(&mut molecules)
-                        .for_each(|(part, at)| recentre(parameters, part, at));
+    /// Identifies the reference pixel, and then those of the overview's positions that its molecules do not explain.
+    ///
+    /// `identify` gets a pixel, its spectrum, and the velocity of its gas, or none if that must be found.
+    pub fn exploring(
+        settings: &Settings,
+        feed: &mut Feed,
+        Overview { reference, positions: mut others }: Overview,
+        survey: &Survey,
+        mut identify: impl FnMut([usize; 2], Survey, Option<f64>, &mut dyn Executor) -> Result<Findings>,
+    ) -> Result<Self> {
+        let mut found = vec![(reference, identify(reference, survey.clone(), settings.v_lsr_kms, feed.executor)?)];
+        loop {
+            let start = Start::from_findings(settings, &found);
+            let is_done = found.len() > MOST_IDENTIFICATIONS
+                || matches!(settings.species, Selection::Listed(_)) && !start.has_unseen;
+            let pixels = found.iter().map(|(pixel, _)| *pixel).collect();
+            let mapper =
+                (!start.specs.is_empty()).then(|| Self::new(settings, feed, pixels, survey, start)).transpose()?;
+            let next = match &mapper {
+                _ if is_done => None,
+                Some(mapper) => mapper.least_explained(feed, &mut others)?,
+                None => (!others.is_empty()).then(|| (others.remove(0).pixel, None)),
+            };
+            let Some((pixel, v_lsr_kms)) = next else {
+                return mapper.context(
+                    "no molecule was identified at the reference pixel: name some with --species, choose another \
+                     with --pixel, or give a model with --from",
+                );
+            };
+            let Some(mut spectrum) = feed.cubes.read(&pixel.map(|at| at..at + 1))?.remove(0) else { continue };
+            log::info!("Pixel {pixel:?} has other lines, and is identified too.");
+            feed.cubes.blank_spikes(&mut spectrum);
+            let usual_kms = mapper.map(|mapper| mapper.scene.forward.v_lsr_kms).or(settings.v_lsr_kms);
+            let mut findings = identify(pixel, spectrum.clone(), v_lsr_kms.or(usual_kms), feed.executor)?;
+            if let Some(usual_kms) = usual_kms.filter(|_| v_lsr_kms.is_none() && findings.molecules.is_empty()) {
+                // It may be another source. A velocity far from the map's is more likely a chance match.
+                let elsewhere = identify(pixel, spectrum, None, feed.executor)?;
+                if (elsewhere.v_lsr_kms - usual_kms).abs() < start::reach_kms(elsewhere.fwhm_kms) {
+                    findings = elsewhere;
                 }
             }
+            found.push((pixel, findings));
         }
-        mapper.plan.parameter_maps.iter_mut().for_each(steady);
+    }
+
+    /// Fits the positions, which give all other pixels their priors and the scatter of their lines.
+    pub fn new(
+        settings: &Settings,
+        feed: &mut Feed,
+        positions: Vec<[usize; 2]>,
+        reference: &Survey,
+        start: Start,
+    ) -> Result<Self> {
+        feed.executor.announce("fitting the reference pixel");
+        let (forward, plan) = Plan::new(settings, feed.cubes.access(), reference, start);
+        let thinning = Thinning::new(&forward.band, feed.cubes.size(), &positions);
+        let mut mapper = Self { scene: Scene::new(&Arc::new(forward), plan), positions, thinning };
+        for _ in 0..LESSONS {
+            let (probes, mut plan) = (mapper.probe(feed, &mapper.positions)?, mapper.plan().clone());
+            plan.learn(&mapper.scene.forward, &probes);
+            mapper.scene.background = Arc::new(plan);
+        }
         Ok(mapper)
     }
 
-    /// The molecules at the reference pixel, in the order of [`Pixel::molecules`].
-    pub fn molecules(&self) -> Vec<Molecule> {
-        self.plan.parameter_maps.iter().flat_map(|parameters| parameters.molecules(&parameters.start())).collect()
+    pub fn plan(&self) -> &Plan {
+        &self.scene.background
     }
 
-    /// Fits every pixel, and hands each strip's, row by row, to `deliver`. Strips come in a fixed order.
+    /// Of those pixels that are not blank or masked.
+    fn probe(&self, feed: &mut Feed, pixels: &[[usize; 2]]) -> Result<Vec<([usize; 2], Probe)>> {
+        let (patches, mut probes): (Vec<Patch>, _) =
+            (pixels.iter().map(|pixel| pixel.map(|at| at..at + 1)).collect(), Vec::new());
+        feed.each(&self.scene, &patches, ProbeTask, |_, [x, y], probe: Option<Probe>| {
+            probes.extend(probe.map(|probe| ([x.start, y.start], probe)));
+            Ok(())
+        })?;
+        Ok(probes)
+    }
+
+    /// Takes out the position with the most new lines that the plan's molecules leave unexplained at any velocity, and
+    /// gives its pixel and the velocity of its gas. Positions with none are dropped.
+    fn least_explained(
+        &self,
+        feed: &mut Feed,
+        positions: &mut Vec<Position>,
+    ) -> Result<Option<([usize; 2], Option<f64>)>> {
+        let probes = self.probe(feed, &positions.iter().map(|position| position.pixel).collect::<Vec<_>>())?;
+        let (forward, mut ranked) = (&self.scene.forward, Vec::new());
+        for position in positions.drain(..) {
+            let Some((_, probe)) = probes.iter().find(|(pixel, _)| *pixel == position.pixel) else { continue };
+            let is_novel = |&&(channel, _): &&(usize, f32)| {
+                let segment = forward.band.segment_of(channel);
+                let freq_mhz = segment.freq_mhz(channel as f64);
+                position.novel_mhz.iter().any(|novel_mhz| (novel_mhz - freq_mhz).abs() <= segment.step_mhz)
+            };
+            let count = probe.unexplained.iter().filter(is_novel).count();
+            let v_lsr_kms = probe.velocities_kms.first().map(|&kms| combined_kms(forward.v_lsr_kms, kms));
+            ranked.extend((count > 0).then_some((count, v_lsr_kms, position)));
+        }
+        ranked.sort_by_key(|(count, ..)| std::cmp::Reverse(*count));
+        let mut ranked = ranked.into_iter();
+        let first = ranked.next().map(|(_, v_lsr_kms, position)| (position.pixel, v_lsr_kms));
+        positions.extend(ranked.map(|(.., position)| position));
+        Ok(first)
+    }
+
+    /// Fits every pixel and draws its model. `deliver` gets each row in pieces, in order.
     pub fn run(
         &self,
-        cubes: &mut Cubes,
-        executor: &mut dyn Executor,
-        mut deliver: impl FnMut(&mut Cubes, &Patch, &[Option<Pixel>]) -> Result<()>,
+        feed: &mut Feed,
+        twins: Twins,
+        mut deliver: impl FnMut(&Patch, &[Option<Mapped>]) -> Result<()>,
     ) -> Result<()> {
-        let ([width, height], channels) = (cubes.size(), cubes.channels());
-        let side = (TILE_VALUES / channels).isqrt().clamp(1, TILE_SIDE);
-        let tile_values = side * side * channels;
-        let strip_width = side * (STRIP_VALUES / tile_values).clamp(1, 64);
-        let mut patches =
-            pieces(0..height, side).flat_map(|y| pieces(0..width, strip_width).map(move |x| [x, y.clone()]));
-        let most_waiting = (3 * executor.slots()).min(WAITING_VALUES / tile_values);
-        let mut strips: VecDeque<Strip> = VecDeque::new();
-        loop {
-            // The ranks must have work while the first strip is waited for and written.
-            while strips.iter().skip(1).map(|strip| strip.tiles.len()).sum::<usize>() < most_waiting.max(1) {
-                let Some(patch) = patches.next() else { break };
-                let tasks = self.tasks(&patch, cubes.read(&patch)?, side);
-                strips.push_back(Strip { tiles: executor.submit(&self.scene, tasks), patch });
-            }
-            let Some(Strip { patch, tiles }) = strips.pop_front() else { return Ok(()) };
-            executor.announce(&format!("mapping, {} % done", 100 * patch[1].start / height));
-            let mut pixels = vec![None; patch[0].len() * patch[1].len()];
-            for (columns, ticket) in pieces(0..patch[0].len(), side).zip(tiles) {
-                let places = (0..patch[1].len()).flat_map(|row| columns.clone().map(move |column| (row, column)));
-                for ((row, column), pixel) in places.zip(executor.take(ticket)?) {
-                    pixels[row * patch[0].len() + column] = pixel;
-                }
-            }
-            deliver(cubes, &patch, &pixels)?;
-        }
-    }
-
-    fn tasks(&self, [x, y]: &Patch, mut spectra: Vec<Option<Survey>>, side: usize) -> Vec<Tile> {
-        let task = |columns: std::ops::Range<usize>| {
-            let rows = spectra.chunks_mut(x.len()).flat_map(|row| row[columns.clone()].iter_mut().map(Option::take));
-            Tile::new(self.plan.clone(), [x.start + columns.start, y.start], columns.len(), rows.collect())
+        let ([width, height], strips) = (feed.cubes.size(), feed.strips());
+        let most =
+            (width * height / TILES).clamp(TILE_PIXELS[0], TILE_PIXELS[1]).min(TILE_VALUES / feed.cubes.channels());
+        let tiles_of = |[x, y]: Patch| {
+            let each = x.len().div_ceil(x.len().div_ceil(most.max(1)));
+            y.flat_map(move |row| pieces(x.clone(), each).map(move |x| [x, row..row + 1]))
         };
-        pieces(0..x.len(), side).map(task).collect()
-    }
-}
-
-/// Has a part of a parameter map start from, and expect, what was measured.
-fn recentre(parameters: &mut ParameterMap, part: &Part, measured: &Measured) {
-    let Measured { molecule, finding: Finding::Seen(..), .. } = measured else { return };
-    let gases = part
-        .components
-        .iter()
-        .zip(&molecule.components)
-        .flat_map(|((at, _), gas)| at.iter().copied().zip(gas.values()));
-    let ratios = part.members.iter().zip(&molecule.members).map(|(&(_, at), member)| (at, member.ratio));
-    for (at, value) in gases.chain(ratios) {
-        let variable = &mut parameters.variables[at];
-        let x = (if variable.is_log { value.ln() } else { value }).clamp(variable.bounds[0], variable.bounds[1]);
-        (variable.start, variable.prior) = (x, variable.prior.map(|[_, sigma]| [x, sigma]));
-    }
-}
-
-/// Where a pixel's lines cannot tell size, temperature and column apart, noise would otherwise decide between them.
-fn steady(parameters: &mut ParameterMap) {
-    for ([size, t_ex, _, fwhm, _], _) in parameters.parts.iter().flat_map(|part| &part.components) {
-        for &at in [size, t_ex, fwhm] {
-            parameters.variables[at].prior.iter_mut().for_each(|[_, sigma]| *sigma = sigma.min(PRIOR_SIGMA));
-        }
+        let tiles: Vec<Patch> = strips.iter().cloned().flat_map(tiles_of).collect();
+        let mut drawing = Drawing::new(&self.scene.forward, twins, strips);
+        let task = |portion| Tile { portion, thinning: self.thinning.clone() };
+        feed.each(&self.scene, &tiles, task, |feed, patch, pixels: Vec<Option<Mapped>>| {
+            if patch[0].start == 0 {
+                feed.executor.announce(&format!("mapping, {} % done", 100 * patch[1].start / height));
+            }
+            deliver(patch, &pixels)?;
+            drawing.add(feed, pixels.into_iter().map(|pixel| pixel.map(|pixel| pixel.model)))
+        })?;
+        drawing.finish(feed)
     }
 }

@@ -2,7 +2,7 @@
 
 pub mod carriers;
 pub mod census;
-mod estimates;
+pub(crate) mod estimates;
 pub(crate) mod groups;
 mod limits;
 pub mod review;

@@ -1,6 +1,10 @@
 //! `map`: a fit in every pixel.
 
-use crate::common::{Ran, Sandbox, assert_mentions, shared};
+mod hard;
+mod inputs;
+mod page;
+
+use crate::common::{BINARY, Ran, Sandbox, assert_mentions, shared};
 use crate::sky::{BEAM_ARCSEC, NOISE_K, Sky, V_LSR_KMS, sky_header};
 use spectuner_mpi::catalog::Catalog;
 use spectuner_mpi::survey::fits::{Fits, Image};
@@ -12,11 +16,19 @@ const MAP: [&str; 6] = ["map", "cube.fits", "--catalog", "example-catalog.db.gz"
 
 /// Two K ladders, which fade to nothing in the corners.
 fn simulated(side: usize, spoil: impl Fn([usize; 2], &mut [f32])) -> (Sandbox, Sky) {
-    let sandbox = Sandbox::with_example();
-    let catalog = Catalog::open_with_cache(&[sandbox.path("example-catalog.db.gz")], &sandbox.path(".cache")).unwrap();
-    let sky = Sky::new(&catalog, &[("CH3CN", 2e16), ("CH3CCH", 2e17)], (238_800.0, 1000), side, 3.2);
+    let (sandbox, sky) = unwritten(side, 3.2);
     sky.write(&sandbox.path("cube.fits"), &[], spoil);
     (sandbox, sky)
+}
+
+fn unwritten(side: usize, fall_dex: f64) -> (Sandbox, Sky) {
+    let sandbox = Sandbox::with_example();
+    let sky = Sky::new(&catalog(&sandbox), &[("CH3CN", 2e16), ("CH3CCH", 2e17)], (238_800.0, 1000), side, fall_dex);
+    (sandbox, sky)
+}
+
+fn catalog(sandbox: &Sandbox) -> Catalog {
+    Catalog::open_with_cache(&[sandbox.path("example-catalog.db.gz")], &sandbox.path(".cache")).unwrap()
 }
 
 /// Row by row.
@@ -60,7 +72,7 @@ fn maps_recover_the_truth_within_their_errors_and_limits_hold() {
         let beam_column = |at: usize| truth(at).column_cm2 * truth(at).filling(BEAM_ARCSEC);
         let (flags, limits) = (map("flags"), map("beam_column_limit_cm2"));
         assert_eq!(flags[5 * 14 + 3], 1.0);
-        let limited: Vec<usize> = (0..196).filter(|&at| flags[at] as u8 & 2 > 0).collect();
+        let limited: Vec<usize> = (0..196).filter(|&at| flags[at] as u16 & 2 > 0).collect();
         assert!((10..120).contains(&limited.len()), "{formula}: {} limits", limited.len());
         assert!(limited.iter().all(|&at| f64::from(limits[at]) > beam_column(at)), "{formula}");
         type Truth<'a> = &'a dyn Fn(usize) -> f64;
@@ -102,7 +114,7 @@ fn maps_recover_the_truth_within_their_errors_and_limits_hold() {
 
 #[test]
 fn maps_are_the_same_on_any_ranks_and_after_a_kill() {
-    let (sandbox, _) = simulated(36, |_, _| ());
+    let (sandbox, sky) = simulated(20, |_, _| ());
     let into = |out: &'static str| [&MAP[..], &["--out", out, "--checkpoint-s", "0"]].concat();
     let checksums = |out: &str| {
         let mut files = BTreeMap::new();
@@ -114,10 +126,17 @@ fn maps_are_the_same_on_any_ranks_and_after_a_kill() {
     Ran::of(&mut sandbox.mpirun(3, &into("ranks"))).succeeded();
     assert_eq!(checksums("ranks"), checksums("alone"));
 
+    // The second rank works in a folder where cube.fits is another file.
+    std::fs::create_dir(sandbox.path("elsewhere")).unwrap();
+    sky.write(&sandbox.path("elsewhere/cube.fits"), &[], |_, spectrum| spectrum.reverse());
+    let own = [&["map", "/proc/self/cwd/cube.fits"], &into("apart")[2..]].concat();
+    let apart = [&own[..], &[":", "-n", "1", "-wdir", "elsewhere", BINARY], &own].concat();
+    assert_mentions(&Ran::of(&mut sandbox.mpirun(1, &apart)).succeeded().stderr, &["rank 0 reads them for all"]);
+    assert_eq!(checksums("apart"), checksums("alone"));
+
     let mut child = sandbox.command(&[&into("killed")[..], &["--threads", "1"]].concat()).spawn().unwrap();
-    let (started, model) = (Instant::now(), sandbox.path("killed/.partial-spectuner-maps/cube.model.fits"));
-    let saved = sandbox.path("killed/checkpoint/finished-00000.h5");
-    while !(saved.exists() && std::fs::metadata(&model).is_ok_and(|file| file.len() > 1 << 20)) {
+    let (started, mapping) = (Instant::now(), sandbox.path("killed/.partial-spectuner-run/maps.h5"));
+    while !(mapping.exists() && sandbox.path("killed/checkpoint/finished-00000.h5").exists()) {
         assert!(started.elapsed() < Duration::from_secs(120) && child.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(2));
     }
@@ -197,13 +216,13 @@ fn a_map_starts_from_a_runs_file_or_from_a_molecule_with_no_components() {
 #[test]
 fn cubes_that_do_not_belong_together_are_refused() {
     let (sandbox, sky) = simulated(4, |_, _| ());
-    sky.write(&sandbox.path("moved.fits"), &["CRPIX1  = 4.0"], |_, _| ());
+    sky.write(&sandbox.path("moved.fits"), &["CRVAL1  = 84.0"], |_, _| ());
     sky.write(&sandbox.path("beamless.fits"), &["BMAJ    = 0.0"], |_, _| ());
     sky.write(&sandbox.path("blank.fits"), &[], |_, spectrum| spectrum.fill(f32::NAN));
     write_plane(&sandbox, "small.fits", 3, &[], |_| 1.0);
     sandbox.write("spectrum.dat", "100000 1\n100001 2\n");
     for (files, cause) in [
-        (&["cube.fits", "moved.fits"][..], "another sky grid"),
+        (&["cube.fits", "moved.fits"][..], "another part of the sky"),
         (&["beamless.fits"], "no beam"),
         (&["blank.fits"], "every pixel is blank"),
         (&["cube.fits", "--mask", "small.fits"], "3 x 3 pixels"),
@@ -213,7 +232,7 @@ fn cubes_that_do_not_belong_together_are_refused() {
     ] {
         assert_mentions(&sandbox.fails(&[&["map"], files, &MAP[2..]].concat()), &[cause]);
     }
-    assert!(!sandbox.path("results").exists());
+    assert!(!sandbox.path("results/maps.h5").exists());
 }
 
 #[test]
@@ -240,4 +259,7 @@ fn the_two_cores_of_w3_h2o_stand_out() {
         [east, west, away].map(|at| column[at])
     );
     assert!((velocity[east] - velocity[west]).abs() > 1.5);
+    // One line measures no temperature, and none is given at a bound.
+    assert!(values(&sandbox, "results/maps/OCS/t_ex_k.fits").iter().all(|k| k.is_nan()));
+    assert!(!values(&sandbox, "results/maps/H2CO/t_ex_k.fits").iter().any(|&k| k > 595.0));
 }

@@ -24,6 +24,10 @@ pub struct Sky {
     species: Vec<(&'static str, f64)>,
     /// How far the columns fall from the middle of the map to the middle of a side.
     fall_dex: f64,
+    /// Edits each pixel's molecules.
+    pub change: fn([usize; 2], &mut [Molecule]),
+    /// It is in the spectra, and the gas absorbs it.
+    pub continuum_k: fn([usize; 2]) -> f64,
 }
 
 impl Sky {
@@ -43,7 +47,8 @@ impl Sky {
         let mut band = Band::new(&Survey { windows: vec![window], ..Survey::default() }, |_| 1);
         // So that lines far under the noise are drawn too.
         band.noise_k.fill(0.1 * NOISE_K);
-        Self { side, forward: ForwardModel::new(band, &entries, V_LSR_KMS), entries, species: species.into(), fall_dex }
+        let forward = ForwardModel::new(band, &entries, V_LSR_KMS);
+        Self { side, forward, entries, species: species.into(), fall_dex, change: |_, _| (), continuum_k: |_| 0.0 }
     }
 
     /// Every parameter has a gradient, and each molecule has its own peak and its own gradients.
@@ -65,14 +70,27 @@ impl Sky {
                 components: vec![Component::from_values(values, false)],
             }
         };
-        self.species.iter().enumerate().map(molecule).collect()
+        let mut molecules: Vec<Molecule> = self.species.iter().enumerate().map(molecule).collect();
+        (self.change)([x, y], &mut molecules);
+        molecules
+    }
+
+    /// Of some of a pixel's molecules, without the noise or the continuum.
+    pub fn lines_k(&self, [x, y]: [usize; 2], molecules: &[Molecule]) -> Vec<f32> {
+        let (layers, continuum_k) = (molecules.iter().flat_map(Molecule::layers), (self.continuum_k)([x, y]));
+        if continuum_k == 0.0 {
+            return self.forward.spectrum(layers);
+        }
+        let mut band = self.forward.band.clone();
+        band.segments[0].continuum_k = continuum_k;
+        self.forward.with_band(band).spectrum(layers)
     }
 
     pub fn spectrum_k(&self, x: usize, y: usize) -> Vec<f32> {
         let mut random = stream(1, &format!("{x} {y}"));
-        let model_k = self.forward.spectrum(self.truth(x, y).iter().flat_map(Molecule::layers));
+        let (model_k, continuum_k) = (self.lines_k([x, y], &self.truth(x, y)), (self.continuum_k)([x, y]) as f32);
         let channels = &model_k[self.forward.band.segments[0].channels()];
-        channels.iter().map(|k| k + NOISE_K * random.sample::<f32, _>(StandardNormal)).collect()
+        channels.iter().map(|k| continuum_k + k + NOISE_K * random.sample::<f32, _>(StandardNormal)).collect()
     }
 
     /// Writes a cube in K. `cards` lie on top of its own, and `spoil` may change each spectrum.
@@ -83,6 +101,7 @@ impl Sky {
         for (key, value) in [("CRVAL3", segment.first_mhz * 1e6), ("CDELT3", 5e5), ("CRPIX3", 1.0)] {
             header.push_number(key, value);
         }
+        let _ = std::fs::remove_file(path);
         let mut file = Fits::create(path).unwrap();
         file.add_image(&[side, side, segment.len], false, &header.filtered(|_| true)).unwrap();
         for y in 0..side {

@@ -16,7 +16,7 @@ pub struct Residual {
     /// The white noise that would disturb a line's flux as much as the real, correlated noise does.
     pub noise_k: Vec<f32>,
     /// The residual smoothed to the line width, in standard deviations of the noise and of the scatter from LTE.
-    sigmas: Vec<f32>,
+    pub sigmas: Vec<f32>,
 }
 
 impl Residual {

@@ -1,8 +1,7 @@
 //! The headers of maps and cubes that lie on an image's grid.
 
-use super::{Fits, Header, Image};
+use super::{Header, Image};
 use crate::survey::Beam;
-use anyhow::Result;
 use std::ops::Range;
 
 const OF_THE_SKY: [&str; 13] = [
@@ -54,25 +53,6 @@ impl Image {
         }
         header.inherit(&self.header.filtered(|key| !OF_THE_STORAGE.iter().any(|start| key.starts_with(start))));
         (region.iter().map(Range::len).collect(), with_beam(header, beam))
-    }
-
-    /// Writes the spectra of a box of pixels, given row by row, into a cube made from [`Self::twin_header`].
-    pub fn write_twin(&self, twin: &mut Fits, x: Range<usize>, y: Range<usize>, spectra: &[Vec<f32>]) -> Result<()> {
-        let (width, wanted) = (x.len(), [x, y, 0..self.channels()]);
-        let (strides, mut values) = (self.strides(&wanted), vec![0.0; spectra.len() * self.channels()]);
-        // Taking a few channels at a time keeps both sides of the transposition in the cache.
-        for channels in super::pieces(0..self.channels(), 16) {
-            for (pixel, spectrum) in spectra.iter().enumerate() {
-                let start = pixel % width * strides[0] + pixel / width * strides[1];
-                channels.clone().for_each(|channel| values[start + channel * strides[2]] = spectrum[channel]);
-            }
-        }
-        let is_kept = |axis: usize| self.axes.contains(&Some(axis));
-        let region = self.region(&wanted).into_iter().enumerate();
-        twin.write_box(
-            &region.map(|(axis, range)| if is_kept(axis) { range } else { 0..1 }).collect::<Vec<_>>(),
-            values,
-        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! What is made from a finished run: the report, the exports and the comparison with a line table.
 
-mod browser;
+pub mod browser;
 mod evaluate;
 mod export;
 mod made_up;
