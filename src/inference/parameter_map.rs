@@ -1,7 +1,7 @@
 //! How the variables of a fit make molecules.
 
 use crate::forward::{ParameterIndices, RATIO};
-use crate::inference::Quadratic;
+use crate::inference::{Link, Quadratic};
 use crate::source::spec::{Constraint, MoleculeSpec};
 use crate::source::ties::{Slot, Ties};
 use crate::source::{Component, Layer, Member, Molecule, Parameter};
@@ -107,6 +107,7 @@ pub struct ParameterMap {
     pub variables: Vec<Variable>,
     pub parts: Vec<Part>,
     pub extras: Vec<Extra>,
+    pub links: Vec<Link>,
 }
 
 impl ParameterMap {
@@ -127,7 +128,7 @@ impl ParameterMap {
         let map_of = |set: Vec<usize>| {
             let (mut map, mut made) = (Self::default(), BTreeMap::new());
             for (part, &at) in set.iter().enumerate() {
-                let Self { variables, parts, extras } = &mut map;
+                let Self { variables, parts, extras, .. } = &mut map;
                 let mut index = |slot: Slot| {
                     let owner = ties.owner((at, slot)).unwrap_or((at, slot));
                     *made.entry(owner).or_insert_with(|| {
@@ -183,6 +184,7 @@ impl ParameterMap {
         }));
         let moved = |extra: &Extra| Extra { part: parts + extra.part, variable: variables + extra.variable, ..*extra };
         self.extras.extend(other.extras.iter().map(moved));
+        self.links.extend(other.links.iter().map(|link| link.moved(variables)));
     }
 
     pub fn start(&self) -> Vec<f64> {
@@ -246,11 +248,13 @@ impl ParameterMap {
     }
 
     pub fn prior_cost(&self, x: &[f64]) -> f64 {
-        self.variables.iter().zip(x).map(|(variable, &x)| variable.prior_cost(x)).sum()
+        let own = self.variables.iter().zip(x).map(|(variable, &x)| variable.prior_cost(x));
+        own.chain(self.links.iter().map(|link| link.cost(x))).sum()
     }
 
     pub fn add_priors(&self, x: &[f64], around: &mut Quadratic) {
         around.cost += self.prior_cost(x);
+        self.links.iter().for_each(|link| link.add_to(x, around));
         for (index, variable) in self.variables.iter().enumerate() {
             if let Some([mean, sigma]) = variable.prior.filter(|_| variable.is_free()) {
                 around.slopes[index] += (x[index] - mean) / (sigma * sigma);

@@ -2,7 +2,7 @@
 
 use crate::catalog::{Entry, chemistry};
 use crate::identify::findings::Findings;
-use crate::inference::least_squares::Fitted;
+use crate::inference::least_squares::{Fit, Fitted, Scatter};
 use crate::inference::{ParameterMap, Variable};
 use crate::source::spec::{Constraint, MoleculeSpec};
 use crate::source::{Component, Layer, Member, Molecule};
@@ -27,6 +27,12 @@ impl Group {
     pub fn move_to(&mut self, x: &[f64]) -> Vec<Layer> {
         self.parameters.variables.iter_mut().zip(x).for_each(|(variable, x)| variable.start = *x);
         std::mem::replace(&mut self.layers, self.parameters.layers_at(x))
+    }
+
+    /// Its next fit, in a source whose lines have the `usual` scatter.
+    pub fn fit(&self, usual: Scatter) -> Fit {
+        let scatter = self.fitted.as_ref().map_or(usual, |fitted| fitted.scatter);
+        Fit { parameters: self.parameters.clone(), layers: self.layers.clone(), scatter, usual }
     }
 
     pub fn update(&self, specs: &mut [MoleculeSpec]) {
@@ -54,15 +60,6 @@ pub fn of(specs: &[MoleculeSpec], findings: &Findings) -> Vec<Group> {
         fitted: None,
     };
     ParameterMap::of_specs(specs, value, ratio).into_iter().map(group).collect()
-}
-
-/// Keeps ratios near those of the search, whose bias is small. Least squares go further only to chase the main lines
-/// of a parent that are dimmed by gas in front, which the search's robust cost passes over.
-pub fn trust_ratios(spec: &mut MoleculeSpec, entries: &[Entry]) {
-    for (constraint, member) in spec.ratio_constraints.iter_mut().zip(&spec.molecule.members) {
-        let [low, high] = ratio_bounds(&spec.molecule, *member, entries);
-        *constraint = Constraint::Within([low.max(member.ratio / 2.0), high.min(member.ratio * 2.0)]);
-    }
 }
 
 /// What chemistry allows, or a factor of three for a ratio that starts outside that or is not of molecules.

@@ -1,21 +1,29 @@
 //! Upper limits, and the parameters that they assume.
 
 use super::Measurer;
-use super::estimates::Parents;
+use super::census::{Showing, Witness, witnesses};
+use super::parents::Parents;
 use super::tasks::LimitTask;
 use crate::catalog::Entry;
 use crate::cores;
 use crate::forward::{ForwardModel, line_opacity};
-use crate::identify::findings::{Estimate, Findings, Flag, Status};
+use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Status, Verdict};
 use crate::inference::FixedModel;
 use crate::physics::{combined_kms, shifted_mhz};
-use crate::settings::Settings;
+use crate::settings::{Numbers, Settings};
 use crate::source::{Component, Layer};
 use anyhow::Result;
+use std::collections::BTreeSet;
 
 /// Where no molecule has a measured temperature: that at which ices evaporate.
 const USUAL_K: f64 = 100.0;
+/// A line this many standard deviations high is no noise, whoever made it.
+const BRIGHT_SIGMAS: f32 = 5.0;
 pub const ASSUMPTION: &str = "Upper limits assume";
+/// What is added to a verdict's reason, before one of the two causes.
+const NO_LIMIT: &str = " It has no upper limit, as ";
+const MAY_BE_SEEN: &str = "a bright line may be its own.";
+const TOO_FAINT: &str = "no column would make its lines show in the gas that is assumed.";
 
 pub(super) fn fill_in(
     measurer: &mut Measurer,
@@ -23,34 +31,61 @@ pub(super) fn fill_in(
     settings: &Settings,
     findings: &mut Findings,
 ) -> Result<()> {
-    let assumed = Assumed::new(settings, findings);
-    let undetected =
-        findings.verdicts.iter().enumerate().filter(|(_, verdict)| !assumed.modelled.contains(&verdict.entry));
-    let layer = |entry: usize| {
-        let component = assumed.component(entry);
-        let column_cm2 = noise_column_cm2(&measurer.forward, &findings.entries[entry], &component)?;
-        Some(Layer { entry, component: Component { column_cm2, ..component } })
-    };
-    let layers: Vec<(usize, Layer)> =
-        cores::map(undetected, |(at, verdict)| Some((at, layer(verdict.entry)?))).into_iter().flatten().collect();
-    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, .. } = assumed.typical;
-    let jobs = layers.iter().map(|&(_, layer)| LimitTask { layer, scatter: measurer.scatter }).collect();
-    findings.verdicts.iter_mut().for_each(|verdict| verdict.upper_limit = None);
-    for (&(at, layer), column_cm2) in layers.iter().zip(measurer.run_all(fixed, jobs)?) {
-        findings.verdicts[at].upper_limit = column_cm2.map(|column_cm2| Component { column_cm2, ..layer.component });
-    }
-    if !layers.is_empty() {
+    let (assumed, forward) = (Assumed::new(settings, findings), measurer.forward.clone());
+    let mut undetected: Vec<usize> = (0..findings.verdicts.len()).collect();
+    undetected.retain(|&at| !assumed.modelled.contains(&findings.verdicts[at].entry));
+    let starts = cores::map(&undetected, |&at| {
+        let verdict = &findings.verdicts[at];
+        let (entry, gas) = (verdict.entry, assumed.for_limit(verdict.entry));
+        if fits_a_bright_line(&forward, fixed, findings, verdict) {
+            return Err(MAY_BE_SEEN);
+        }
+        let column_cm2 = noise_column_cm2(&forward, &findings.entries[entry], &gas).ok_or(TOO_FAINT)?;
+        Ok(Layer { entry, component: Component { column_cm2, ..gas } })
+    });
+    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, foreground, .. } = assumed.overridden(assumed.typical);
+    let jobs: Vec<_> = starts.iter().flatten().map(|&layer| LimitTask { layer, scatter: measurer.scatter }).collect();
+    if !jobs.is_empty() {
         // Adding zero turns -0 into 0.
         let offset_kms = (100.0 * offset_kms).round() / 100.0 + 0.0;
+        let place =
+            if foreground { "a cloud in the foreground".into() } else { format!("a size of {size_arcsec:.2}\"") };
         findings.assumptions.push(format!(
-            "{ASSUMPTION} the parent's parameters, or else {size_arcsec:.2}\", {t_ex_k:.0} K, a width of {fwhm_kms:.2} km/s and an offset of {offset_kms:.2} km/s."
+            "{ASSUMPTION} {place}, {t_ex_k:.1} K, a width of {fwhm_kms:.2} km/s and an offset of {offset_kms:.2} km/s, \
+             or the gas of a parent that is well measured."
         ));
+    }
+    for verdict in &mut findings.verdicts {
+        verdict.upper_limit = None;
+        verdict.reason.truncate(verdict.reason.find(NO_LIMIT).unwrap_or(usize::MAX));
+    }
+    let mut columns_cm2 = measurer.run_all(fixed, jobs)?.into_iter();
+    for (at, start) in undetected.into_iter().zip(starts) {
+        let verdict = &mut findings.verdicts[at];
+        let limit = |layer: Layer| {
+            Ok(Component { column_cm2: columns_cm2.next().flatten().ok_or(TOO_FAINT)?, ..layer.component })
+        };
+        match start.and_then(limit) {
+            Ok(limit) => verdict.upper_limit = Some(limit),
+            Err(_) if *verdict == Verdict::out_of_band(verdict.entry) => {}
+            Err(why) => verdict.reason += &format!("{NO_LIMIT}{why}"),
+        }
     }
     Ok(())
 }
 
+/// Whether it is a candidate whose best trial accounts for a bright line that nothing else does.
+fn fits_a_bright_line(forward: &ForwardModel, fixed: &FixedModel, findings: &Findings, verdict: &Verdict) -> bool {
+    let entry = verdict.entry;
+    let trial: Vec<Layer> = verdict.components.iter().map(|own| Layer { entry, component: own.component }).collect();
+    let is_bright = |line: &Witness| line.showing == Showing::Clean && line.sigmas > BRIGHT_SIGMAS;
+    verdict.status == Status::Candidate
+        && witnesses(forward, fixed, &findings.entries[entry], &trial, findings.fwhm_kms).iter().any(is_bright)
+}
+
 /// The gas that an entry which is not seen would most likely be in.
 pub struct Assumed<'a> {
+    numbers: &'a Numbers,
     findings: &'a Findings,
     parents: Parents<'a>,
     pub modelled: Vec<usize>,
@@ -62,6 +97,7 @@ impl<'a> Assumed<'a> {
         let modelled: Vec<usize> =
             findings.molecules.iter().flat_map(|molecule| &molecule.members).map(|member| member.entry).collect();
         Self {
+            numbers: &settings.numbers,
             findings,
             parents: Parents::new(settings, &findings.entries, &modelled),
             modelled,
@@ -73,33 +109,64 @@ impl<'a> Assumed<'a> {
         self.parents.of(entry)
     }
 
-    /// Its parent's main component, or else the source's typical one. The column means nothing.
+    /// Its parent's main component if that is well measured, or else the source's typical one. The column means nothing.
     pub fn component(&self, entry: usize) -> Component {
-        let of_parent = |parent| main_estimate(self.findings, parent).map(|estimate| estimate.component);
-        self.parent(entry).and_then(of_parent).unwrap_or(self.typical)
+        let is_doubt = |flag: &Flag| matches!(flag, Flag::AtBound(_) | Flag::LooseTemperature);
+        let is_sound = |main: &&Estimate| {
+            let e_folds = main.beam_column_interval.map_or(0.0, |[low, high]| 0.5 * (high / low).ln());
+            e_folds < LOOSE && !main.flags.iter().any(is_doubt)
+        };
+        let main = self.parent(entry).and_then(|parent| main_estimate(self.findings, parent, self.typical.foreground));
+        main.filter(is_sound).map_or(self.typical, |main| main.component)
+    }
+
+    fn for_limit(&self, entry: usize) -> Component {
+        self.overridden(self.component(entry))
+    }
+
+    fn overridden(&self, gas: Component) -> Component {
+        Component {
+            size_arcsec: self.numbers.limit_size_arcsec.unwrap_or(gas.size_arcsec),
+            t_ex_k: self.numbers.limit_t_ex_k.unwrap_or(gas.t_ex_k),
+            fwhm_kms: self.numbers.limit_fwhm_kms.unwrap_or(gas.fwhm_kms),
+            foreground: gas.foreground && self.numbers.limit_size_arcsec.is_none(),
+            ..gas
+        }
     }
 }
 
-fn main_estimate(findings: &Findings, entry: usize) -> Option<&Estimate> {
+/// An accepted entry's component with the greatest column, in the foreground or in emission.
+fn main_estimate(findings: &Findings, entry: usize, foreground: bool) -> Option<&Estimate> {
     let verdict =
         findings.verdicts.iter().find(|verdict| verdict.entry == entry && verdict.status == Status::Accepted)?;
-    let emitting = verdict.components.iter().filter(|estimate| !estimate.component.foreground);
-    emitting.max_by(|a, b| a.beam_column_cm2.total_cmp(&b.beam_column_cm2))
+    let some = verdict.components.iter().filter(|estimate| estimate.component.foreground == foreground);
+    some.max_by(|a, b| a.beam_column_cm2.total_cmp(&b.beam_column_cm2))
 }
 
-/// For each parameter, the median over the molecules in which it is measured.
+/// For each parameter, the median over the molecules in which it is measured, or else over all. It is a cloud in the
+/// foreground if more molecules absorb than emit.
 fn typical(findings: &Findings) -> Component {
-    let mains: Vec<&Estimate> =
-        findings.molecules.iter().filter_map(|molecule| main_estimate(findings, molecule.members[0].entry)).collect();
+    let leads: BTreeSet<usize> = findings.molecules.iter().map(|molecule| molecule.members[0].entry).collect();
+    let [emitting, absorbing] = [false, true].map(|foreground| {
+        leads.iter().filter_map(|&entry| main_estimate(findings, entry, foreground)).collect::<Vec<_>>()
+    });
+    let foreground = absorbing.len() > emitting.len();
+    let mains = if foreground { absorbing } else { emitting };
     let usual = [findings.band.beam_arcsec(), USUAL_K, 1.0, findings.fwhm_kms, 0.0];
     let loose = [Some(Flag::SizeDegenerate), Some(Flag::LooseTemperature), None, None, None];
     let values = std::array::from_fn(|at| {
-        let measured = mains.iter().filter(|estimate| loose[at].is_none_or(|flag| !estimate.flags.contains(&flag)));
-        let mut values: Vec<f64> = measured.map(|estimate| estimate.component.values()[at]).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied().unwrap_or(usual[at].clamp(findings.bounds[at][0], findings.bounds[at][1]))
+        let median = |measured_only: bool| {
+            let is_measured =
+                |own: &&&Estimate| !measured_only || loose[at].is_none_or(|flag| !own.flags.contains(&flag));
+            let mut values: Vec<f64> = mains.iter().filter(is_measured).map(|own| own.component.values()[at]).collect();
+            values.sort_by(f64::total_cmp);
+            values.get(values.len() / 2).copied()
+        };
+        median(true)
+            .or_else(|| median(false))
+            .unwrap_or(usual[at].clamp(findings.bounds[at][0], findings.bounds[at][1]))
     });
-    Component::usual(values, &mains.iter().map(|estimate| estimate.component).collect::<Vec<_>>())
+    Component { foreground, ..Component::usual(values, &mains.iter().map(|own| own.component).collect::<Vec<_>>()) }
 }
 
 /// About the column at which an entry's best line is as bright as the noise. None if it has no line in the band.
@@ -111,7 +178,9 @@ pub fn noise_column_cm2(forward: &ForwardModel, entry: &Entry, component: &Compo
         let noise_k =
             forward.band.noise_k[(segment.channel(freq_mhz) as usize).clamp(segment.start, segment.channels().end - 1)];
         Some(
-            line_opacity(entry, line, &unit) * unit.t_ex_k * unit.filling(segment.beam.arcsec(freq_mhz))
+            line_opacity(entry, line, &unit)
+                * unit.t_ex_k.max(segment.continuum_k)
+                * unit.filling(segment.beam.arcsec(freq_mhz))
                 / f64::from(noise_k),
         )
     });

@@ -3,8 +3,13 @@
 pub mod carriers;
 pub mod census;
 pub(crate) mod estimates;
+mod footing;
 pub(crate) mod groups;
+mod kin;
 mod limits;
+mod parents;
+mod priors;
+mod propagation;
 pub mod review;
 pub mod tasks;
 #[cfg(test)]
@@ -13,27 +18,33 @@ mod totals;
 
 pub use totals::check_names;
 
-use crate::executor::{Executor, Scene, Task};
-use crate::forward::ForwardModel;
+use crate::executor::{Executor, Scene, Serial, Task};
+use crate::forward::{ForwardModel, line_opacity};
 use crate::identify::conditions::Conditions;
 use crate::identify::features::Lines;
 use crate::identify::findings::{Feature, Findings};
 use crate::inference::least_squares::{Fit, Residual, Scatter};
 use crate::inference::{FixedModel, Likelihood, Objective};
-use crate::physics::C_KMS;
+use crate::physics::{C_KMS, combined_kms, shifted_mhz};
 use crate::settings::{Method, Settings};
 use crate::source::spec::{self, MoleculeSpec};
 use crate::source::{Layer, Molecule};
+use crate::survey::band::Band;
 use crate::survey::{Survey, noise};
 use anyhow::Result;
 use groups::Group;
+use priors::Priors;
 use std::sync::Arc;
 use tasks::FitTask;
 
 /// What to expect of LTE and Gaussian lines until the data says otherwise.
 pub(crate) const USUAL: Scatter = Scatter { strength: 0.15, shape: 0.1 };
-/// The second pass has the scatter, the noise and the blends that the first one found.
-const PASSES: usize = 2;
+/// Each pass has the scatter, the blends and the priors that the one before it found.
+const PASSES: usize = 3;
+/// In a pass, each group's weights are set this many times at most.
+const DESCENTS: usize = 2;
+/// A line over `max_opacity` is masked this many of its widths either side.
+const THICK_REACH: f64 = 1.2;
 /// Molecules that share a blend would overshoot if all moved at once.
 const WAVES: usize = 2;
 /// Foreground clouds that let less than this through make a trough.
@@ -60,11 +71,9 @@ pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Exec
     let mut specs: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
     if settings.method == Method::Paper {
         spec::tie_states(&mut specs, &findings.entries, settings.shared);
-    } else {
-        specs.iter_mut().for_each(|spec| groups::trust_ratios(spec, &findings.entries));
     }
     let mut measurer = Measurer::new(findings, executor);
-    let groups = measurer.fit(findings, &mut specs)?;
+    let groups = measurer.fit(settings, findings, &mut specs)?;
     // The method has decided whose each line is. Its opacity and shares are those of the last fit.
     let fresh = measurer.lines(settings, findings, &layers(&groups));
     let carrier = |feature: &Feature| feature.carrier.as_ref().map(|carrier| carrier.entry);
@@ -79,6 +88,36 @@ pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Exec
     }
     census::fill_in(&measurer.forward, &measurer.whole(&layers(&groups)), &layers(&groups), findings);
     measurer.conclude(settings, findings, &groups)
+}
+
+/// The last fit of the molecule that holds an entry, which must be in the model, and the model without it.
+#[allow(dead_code)]
+pub(crate) fn last_fit(
+    settings: &Settings,
+    findings: &Findings,
+    entry: usize,
+) -> Result<(Arc<ForwardModel>, FixedModel, Fit)> {
+    let specs: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
+    let (mut serial, mut groups) = (Serial::default(), groups::of(&specs, findings));
+    let mut measurer = Measurer::new(findings, &mut serial);
+    let mut whole = measurer.for_fitting(settings, findings, &layers(&groups));
+    let mut priors = Priors::new(findings, &specs, &groups);
+    priors.update(&measurer.forward, &mut groups);
+    measurer.pass(&mut groups, &mut whole, 0)?;
+    priors.update(&measurer.forward, &mut groups);
+    groups.retain(|group| group.layers.iter().any(|layer| layer.entry == entry));
+    let fit = groups[0].fit(measurer.scatter);
+    let others = whole.without(&measurer.forward, &fit.layers);
+    Ok((measurer.forward, others, fit))
+}
+
+/// Blanks the channels of a spectrum on a band whose middles lie in a range.
+pub fn blank(band: &Band, spectrum_k: &mut [f32], [low_mhz, high_mhz]: [f64; 2]) {
+    for segment in &band.segments {
+        let within = |channel: f64| (channel as usize).clamp(segment.start, segment.channels().end);
+        spectrum_k[within(segment.channel(low_mhz).ceil())..within(segment.channel(high_mhz).floor() + 1.0)]
+            .fill(f32::NAN);
+    }
 }
 
 /// The data, and the means to fit it.
@@ -114,33 +153,81 @@ impl<'a> Measurer<'a> {
     }
 
     /// Fits the specs, and makes them the findings' model.
-    fn fit(&mut self, findings: &mut Findings, specs: &mut [MoleculeSpec]) -> Result<Vec<Group>> {
+    fn fit(&mut self, settings: &Settings, findings: &mut Findings, specs: &mut [MoleculeSpec]) -> Result<Vec<Group>> {
         self.executor.announce("measuring");
-        let mut groups = groups::of(specs, findings);
-        for pass in 1..=PASSES {
-            let mut fixed = self.fixed(&layers(&groups), true);
-            for wave in 0..WAVES {
-                let mut members: Vec<&mut Group> = groups.iter_mut().skip(wave).step_by(WAVES).collect();
-                let job = |group: &&mut Group| {
-                    let scatter = group.fitted.as_ref().map_or(self.scatter, |fitted| fitted.scatter);
-                    let (parameters, layers) = (group.parameters.clone(), group.layers.clone());
-                    FitTask { fit: Fit { parameters, layers, scatter, usual: self.scatter }, is_last: pass == PASSES }
-                };
-                let jobs = members.iter().map(job).collect();
-                let (mut old, mut new) = (Vec::new(), Vec::new());
-                for (group, fitted) in members.iter_mut().zip(self.run_all(&fixed, jobs)?) {
-                    old.extend(group.move_to(&fitted.x));
-                    new.extend(&group.layers);
-                    group.fitted = Some(fitted);
-                }
-                fixed.exchange(&self.forward, &old, &new);
+        for spec in specs.iter_mut().filter(|spec| findings.entries[spec.molecule.members[0].entry].is_molecule()) {
+            for gas in spec.molecule.components.iter_mut().filter(|gas| !gas.foreground && crate::tuned!(NZ, 0.0) > 0.0)
+            {
+                gas.zone = Some(crate::source::Zone::new(1));
             }
-            self.scatter = pooled_scatter(&groups);
+        }
+        let mut groups = groups::of(specs, findings);
+        let mut priors = Priors::new(findings, specs, &groups);
+        let mut fixed = self.whole(&[]);
+        let passes = crate::tuned!(NP, PASSES as f64) as usize;
+        for pass in 1..=passes {
+            if pass == 1
+                || (pass >> 1) & crate::tuned!(NMASK, 1.0) as usize > 0 && pass % 2 == 1
+                || crate::tuned!(NMASK, 1.0) > 8.0
+            {
+                fixed = self.for_fitting(settings, findings, &layers(&groups));
+            }
+            priors.update(&self.forward, &mut groups);
+            self.pass(&mut groups, &mut fixed, crate::tuned!(ND, DESCENTS as f64) as usize)?;
+        }
+        priors.settle(&mut groups);
+        if crate::tuned!(NV, 0.0) > 0.0 {
+            for g in &groups {
+                let f = g.fitted.as_ref().unwrap();
+                eprintln!(
+                    "fit {} scatter {:.2} {:.2} n {:.0} thin {:.2?}",
+                    findings.entries[g.parameters.parts[0].members[0].0].name,
+                    f.scatter.strength,
+                    f.scatter.shape,
+                    f.witnesses,
+                    f.least_thickness
+                );
+            }
         }
         groups.iter().for_each(|group| group.update(specs));
         findings.molecules = specs.iter().map(|spec| spec.molecule.clone()).collect();
         findings.model_k = self.forward.spectrum(layers(&groups));
         Ok(groups)
+    }
+
+    /// Fits each group once, on top of all the others. `fixed` is the whole model, and follows them.
+    fn pass(&mut self, groups: &mut [Group], fixed: &mut FixedModel, most_descents: usize) -> Result<()> {
+        for wave in 0..WAVES {
+            let mut members: Vec<&mut Group> = groups.iter_mut().skip(wave).step_by(WAVES).collect();
+            let jobs = members.iter().map(|group| FitTask { fit: group.fit(self.scatter), most_descents }).collect();
+            let (mut old, mut new) = (Vec::new(), Vec::new());
+            for (group, fitted) in members.iter_mut().zip(self.run_all(fixed, jobs)?) {
+                old.extend(group.move_to(&fitted.x));
+                new.extend(&group.layers);
+                group.fitted = Some(fitted);
+            }
+            fixed.exchange(&self.forward, &old, &new);
+        }
+        self.scatter = pooled_scatter(groups);
+        Ok(())
+    }
+
+    /// A model on the data that the last fit takes: without unexplained features, or lines over `max_opacity`.
+    fn for_fitting(&self, settings: &Settings, findings: &Findings, layers: &[Layer]) -> FixedModel {
+        let mut fixed = self.fixed(layers, true);
+        if let Some(most) = settings.numbers.max_opacity {
+            let data_k = Arc::make_mut(&mut fixed.data_k);
+            for Layer { entry, component } in layers {
+                let (entry, half_kms) = (&findings.entries[*entry], THICK_REACH * component.fwhm_kms);
+                for line in
+                    entry.lines.iter().filter(|line| entry.is_molecule() && line_opacity(entry, line, component) > most)
+                {
+                    let centre_mhz = shifted_mhz(line.rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms));
+                    blank(&findings.band, data_k, [half_kms, -half_kms].map(|kms| shifted_mhz(centre_mhz, kms)));
+                }
+            }
+        }
+        fixed
     }
 
     fn conclude(&mut self, settings: &Settings, findings: &mut Findings, groups: &[Group]) -> Result<()> {
@@ -150,8 +237,10 @@ impl<'a> Measurer<'a> {
         estimates::fill_in(settings, findings, groups);
         if !groups.is_empty() {
             let [strength, shape] = [self.scatter.strength, self.scatter.shape].map(|share| 100.0 * share);
+            let [shared, own] = settings.numbers.calibration_errors().map(|share| 100.0 * share);
             findings.assumptions.push(format!(
-                "{INTERVALS} a scatter from the model of {strength:.0} % in a line's strength and {shape:.0} % in its shape, estimated from the residual."
+                "{INTERVALS} a scatter from the model of {strength:.0} % in a line's strength and {shape:.0} % in its shape, estimated from the residual, \
+                 and for calibration errors of {shared:.0} % in all windows and {own:.0} % in each."
             ));
         }
         let fixed = self.fixed(&layers(groups), false);

@@ -87,7 +87,7 @@ pub fn refit(
     let is_edited = |spec: &MoleculeSpec| !findings.molecules.iter().any(|earlier| is_same(earlier, &spec.molecule));
     let edited: Vec<bool> = specs.iter().map(is_edited).collect();
     seek(&mut measurer, settings.seed, findings, specs, &edited)?;
-    let groups = measurer.fit(findings, specs)?;
+    let groups = measurer.fit(settings, findings, specs)?;
 
     let layers = layers(&groups);
     let now: BTreeSet<usize> = layers.iter().map(|layer| layer.entry).collect();

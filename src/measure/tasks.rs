@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct FitTask {
     pub fit: Fit,
-    /// Whether its intervals will be published, so that more care is taken over them.
-    pub is_last: bool,
+    pub most_descents: usize,
 }
 
 impl Task for FitTask {
@@ -21,7 +20,7 @@ impl Task for FitTask {
     type Output = Fitted;
 
     fn step(&mut self, forward: &ForwardModel, whole: &FixedModel) -> Option<Fitted> {
-        Some(self.fit.guarded(forward, &whole.without(forward, &self.fit.layers), self.is_last))
+        Some(self.fit.run(forward, &whole.without(forward, &self.fit.layers), self.most_descents))
     }
 
     fn weight(&self, forward: &ForwardModel) -> u64 {

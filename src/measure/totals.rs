@@ -1,77 +1,168 @@
 //! Each accepted entry's numbers over all its components.
 
-use super::estimates::{Fits, Place};
-use crate::catalog::{Entry, Names, kinship};
-use crate::identify::findings::{Findings, Flag, Measured, Status, Total, Verdict};
+use super::propagation::{Fits, Place, only_absorbs};
+use crate::catalog::{Entry, Names};
+use crate::identify::findings::{Estimate, Findings, Flag, Measured, Status, Total, Verdict};
 use crate::settings::Settings;
+use crate::source::Parameter;
 use anyhow::{Context, Result};
 
 /// What abundances in ices and in the gas of star-forming regions are usually quoted against.
 const USUAL_REFERENCE: &str = "CH3OH";
-/// The mass of each element's main isotope.
-const MAIN_MASSES: [(&str, u32); 10] =
-    [("C", 12), ("N", 14), ("O", 16), ("Mg", 24), ("Si", 28), ("S", 32), ("Cl", 35), ("K", 39), ("Ti", 48), ("Fe", 56)];
+/// Where opacity weakens even the thinnest lines that are seen by this factor, they hardly depend on the column.
+const SATURATED: f64 = 4.0;
+/// A value that is known to no better than this many e-folds is not given.
+const LOOSEST: f64 = 1.5;
 
 /// Refuses a species in `[numbers]` that the catalogue does not know.
 pub fn check_names(settings: &Settings, names: &Names) -> Result<()> {
-    settings.numbers.relative_to.iter().try_for_each(|typed| names.entries(typed).map(drop)).context("in relative_to")
+    let check = |typed: &String| names.entries(typed).map(drop);
+    settings.numbers.relative_to.iter().try_for_each(check).context("in relative_to")?;
+    settings.numbers.vibrational_factor.iter().try_for_each(|(typed, _)| check(typed)).context("in vibrational_factor")
 }
 
-pub(super) fn of(settings: &Settings, findings: &Findings, fits: &Fits, places: &[Vec<Place>]) -> Vec<Total> {
-    let is_measured = |verdict: &&Verdict| verdict.status == Status::Accepted && !places[verdict.entry].is_empty();
-    let accepted: Vec<&Verdict> = findings.verdicts.iter().filter(is_measured).collect();
-    let typed = settings.numbers.relative_to.as_deref().unwrap_or(USUAL_REFERENCE);
-    let names = Names::new(accepted.iter().map(|verdict| findings.entries[verdict.entry].name.as_str()));
-    let meant = names.entries(typed).unwrap_or_default();
-    let references =
-        accepted.iter().map(|verdict| verdict.entry).filter(|&at| meant.contains(&&*findings.entries[at].name));
-    let reference = references.min_by_key(|&at| !findings.entries[at].is_ground_state());
+/// A total in the making.
+#[derive(Clone)]
+pub struct Row<'a> {
+    pub fits: &'a Fits<'a>,
+    pub entry: &'a Entry,
+    pub places: &'a [Place],
+    pub total: Total,
+}
 
-    let total = |verdict: &&Verdict| {
-        let (entry, own) = (&findings.entries[verdict.entry], &places[verdict.entry]);
-        let (column, mut reasons) = (fits.total_cm2(own), Vec::new());
-        let mut total = Total { entry: verdict.entry, beam_column_cm2: Some(column), ..Total::default() };
-        if verdict.components.iter().all(|estimate| estimate.component.foreground) {
-            reasons.push("It is seen only in absorption, so its temperature is assumed.".into());
-        } else if verdict.components.iter().all(|estimate| estimate.flags.contains(&Flag::LooseTemperature)) {
-            reasons.push("Its lines do not fix a temperature.".into());
-        } else {
-            total.t_ex_k = Some(fits.mean_t_ex_k(own));
-        }
-        match (settings.numbers.h2_column_cm2, reference) {
-            (Some(h2_cm2), _) => (total.abundance, total.relative_to) = (Some(column.times(1.0 / h2_cm2)), "H2".into()),
-            (None, Some(at)) => {
-                total.abundance = fits.ratio(own, &places[at]);
-                total.relative_to = findings.entries[at].name.clone();
-            }
-            (None, None) => reasons.push(format!("It has no abundance, as {typed} was not measured.")),
-        }
-        if let Some(kin) = &verdict.kin {
-            let ratio = Measured { value: kin.value, interval: kin.interval };
-            (total.parent, total.ratio) = (Some(kin.parent), Some(ratio));
-            if let Some((isotopes, ratio)) = isotope_ratio(entry, &findings.entries[kin.parent], ratio) {
-                (total.isotopes, total.isotope_ratio) = (isotopes, Some(ratio));
-            }
-        }
-        Total { reason: reasons.join(" "), ..total }
+/// `places` and `opacities` are by entry, and then by component.
+pub(super) fn of(
+    settings: &Settings,
+    findings: &Findings,
+    fits: &Fits,
+    places: &[Vec<Place>],
+    opacities: &[Vec<f64>],
+) -> Vec<Total> {
+    let row = |verdict: &Verdict| {
+        let total = Total {
+            entry: verdict.entry,
+            parent: verdict.kin.as_ref().map(|kin| kin.parent),
+            ratio: verdict.kin.as_ref().map(|kin| Measured { value: kin.value, interval: kin.interval }),
+            most_opacity: opacities[verdict.entry].iter().copied().reduce(f64::max),
+            ..Total::default()
+        };
+        let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: &places[verdict.entry], total };
+        row.take_column();
+        row.take_temperature(&verdict.components);
+        row
     };
-    accepted.iter().map(total).collect()
+    let is_measured = |verdict: &&Verdict| verdict.status == Status::Accepted && !places[verdict.entry].is_empty();
+    let alone: Vec<Row> = findings.verdicts.iter().filter(is_measured).map(row).collect();
+    let mut rows = alone.clone();
+    for row in &mut rows {
+        let entry = row.total.entry;
+        if let Some(parent) = alone.iter().find(|other| Some(other.total.entry) == row.total.parent) {
+            row.compare_with_parent(parent);
+        }
+        if row.total.most_opacity > Some(1.0) && row.total.parent.is_none() {
+            row.take_column_from_rarest(
+                &settings.numbers,
+                alone.iter().filter(|child| child.total.parent == Some(entry)),
+            );
+        }
+    }
+    let names = Names::new(alone.iter().map(|row| row.entry.name.as_str()));
+    for (typed, factor) in &settings.numbers.vibrational_factor {
+        let meant = names.entries(typed).unwrap_or_default();
+        let entries: Vec<usize> = alone.iter().filter(|row| row.is_among(&meant)).map(|row| row.total.entry).collect();
+        // The isotopologues of a molecule have its vibrations.
+        let is_meant =
+            |total: &Total| entries.contains(&total.entry) || total.parent.is_some_and(|at| entries.contains(&at));
+        rows.iter_mut().filter(|row| is_meant(&row.total)).for_each(|row| row.total.vibrational_factor = Some(*factor));
+    }
+    rows.iter_mut().for_each(Row::correct_for_vibration);
+    take_abundances(settings, &names, &mut rows);
+    rows.into_iter().map(|row| row.total).collect()
 }
 
-/// The ratio of isotopes at one site, the way up that papers give it, for an entry that has one kind of rare atom.
-fn isotope_ratio(entry: &Entry, parent: &Entry, ratio: Measured) -> Option<(String, Measured)> {
-    let kin = kinship(entry.formula());
-    let rare = kin.substitutions.first().filter(|first| kin.substitutions.iter().all(|other| other == *first))?;
-    if !kinship(parent.formula()).substitutions.is_empty() {
-        return None;
+fn take_abundances(settings: &Settings, names: &Names, rows: &mut [Row]) {
+    let typed = settings.numbers.relative_to.as_deref().unwrap_or(USUAL_REFERENCE);
+    let meant = names.entries(typed).unwrap_or_default();
+    let references = rows.iter().filter(|row| row.is_among(&meant) && row.total.beam_column_cm2.is_some());
+    let reference = references.min_by_key(|row| !row.entry.is_ground_state()).cloned();
+    for row in rows {
+        let Some(column) = row.total.beam_column_cm2 else { continue };
+        let factor = |row: &Row| row.total.vibrational_factor.unwrap_or(1.0);
+        match (settings.numbers.h2_column_cm2, &reference) {
+            (Some(h2_cm2), _) => {
+                (row.total.abundance, row.total.relative_to) = (Some(column.times(1.0 / h2_cm2)), "H2".into())
+            }
+            (None, Some(reference)) => match row.fits.ratio(row.places, reference.places) {
+                Some(ratio) => {
+                    row.total.abundance = Some(row.fits.measured(&ratio).times(factor(row) / factor(reference)));
+                    row.total.relative_to.clone_from(&reference.entry.name);
+                }
+                None => row.note(format!("It has no abundance, as {typed} is not seen in the same gas.")),
+            },
+            (None, None) => row.note(format!("It has no abundance, as {typed} was not measured.")),
+        }
     }
-    // With n rare atoms, the columns' ratio is the number of ways to place them times the nth power of this.
-    let root = |ratio: f64| (ratio / f64::from(kin.sites)).powf(1.0 / kin.substitutions.len() as f64);
-    let at_one_site = Measured { value: root(ratio.value), interval: ratio.interval.map(|ends| ends.map(root)) };
-    let element = rare.element.as_str();
-    if element == "H" {
-        return Some((if rare.mass == 2 { "D/H" } else { "T/H" }.into(), at_one_site));
+}
+
+impl Row<'_> {
+    pub fn note(&mut self, sentence: impl AsRef<str>) {
+        let reason = &mut self.total.reason;
+        *reason = format!("{reason} {}", sentence.as_ref()).trim_start().into();
     }
-    let main = MAIN_MASSES.iter().find(|main| main.0 == element).map_or(String::new(), |main| main.1.to_string());
-    Some((format!("{main}{element}/{}{element}", rare.mass), at_one_site.recip()))
+
+    /// Of the component with the greatest column.
+    pub fn main_t_ex_k(&self) -> f64 {
+        let all = self.places.iter().map(|place| place.component);
+        all.max_by(|a, b| a.column_cm2.total_cmp(&b.column_cm2)).map_or(1.0, |gas| gas.t_ex_k)
+    }
+
+    fn is_among(&self, names: &[&str]) -> bool {
+        names.contains(&self.entry.name.as_str())
+    }
+
+    fn take_column(&mut self) {
+        let foreground = only_absorbs(self.places);
+        let quantity = self.fits.total_cm2(self.places, foreground);
+        let column = self.fits.measured(&quantity);
+        let counted = self.places.iter().filter(|place| place.component.foreground == foreground);
+        let thicknesses = counted.filter_map(|place| self.fits.groups[place.group].fitted.as_ref()?.least_thickness);
+        let thickness = thicknesses.reduce(f64::min).filter(|_| column.interval.is_some()).unwrap_or(0.0);
+        if thickness > crate::tuned!(NSAT, SATURATED).ln() {
+            self.total.least_beam_column_cm2 = Some(column.value * (-thickness.max(2.0 * column.e_folds())).exp());
+            self.note("It is seen only in saturated lines, which give no more than a lower limit on its column.");
+        } else if column.e_folds() > LOOSEST {
+            self.note("Its lines do not fix a column.");
+        } else {
+            self.total.beam_column_cm2 = Some(column);
+        }
+        if quantity.by_guess.abs() > 0.1 {
+            self.note("Its column depends on the continuum, which is a guess: give continuum_k.");
+        }
+    }
+
+    fn take_temperature(&mut self, estimates: &[Estimate]) {
+        let emitting = || estimates.iter().filter(|estimate| !estimate.component.foreground);
+        // A component with less of the column than this hardly moves the mean.
+        let least_cm2 = 0.1 * emitting().map(|estimate| estimate.beam_column_cm2).sum::<f64>();
+        let weighty = || emitting().filter(|estimate| estimate.beam_column_cm2 >= least_cm2);
+        if only_absorbs(self.places) {
+            self.note("It is seen only in absorption, so its temperature is assumed.");
+        } else if weighty().all(|estimate| estimate.flags.contains(&Flag::LooseTemperature)) {
+            self.note(
+                "Its lines do not fix a temperature, so its column rests on that of the source's other molecules.",
+            );
+        } else if weighty().any(|estimate| estimate.flags.contains(&Flag::AtBound(Parameter::TEx as usize))) {
+            self.note("Its temperature is on a bound, so it is not given.");
+        } else {
+            self.total.t_ex_k = Some(self.fits.measured(&self.fits.mean_t_ex_k(self.places)));
+        }
+    }
+
+    fn correct_for_vibration(&mut self) {
+        let (factor, total) = (self.total.vibrational_factor.unwrap_or(1.0), &mut self.total);
+        for column in [&mut total.beam_column_cm2, &mut total.from_rare_cm2] {
+            *column = column.map(|column| column.times(factor));
+        }
+        total.least_beam_column_cm2 = total.least_beam_column_cm2.map(|cm2| cm2 * factor);
+    }
 }

@@ -169,7 +169,7 @@ impl Fitter<'_> {
         for set in self.sets() {
             self.refit(&set, |fitter, parameters, fixed| {
                 let fit = Fit { parameters, layers: Vec::new(), scatter: plan.scatter, usual: plan.scatter };
-                let fitted = fit.guarded(&fitter.forward, fixed, false);
+                let fitted = fit.run(&fitter.forward, fixed, 2);
                 let mut group =
                     groups::Group { specs: set.clone(), parameters: fit.parameters, layers: Vec::new(), fitted: None };
                 group.move_to(&fitted.x);

@@ -1,4 +1,4 @@
-//! The column at which an entry's lines would stand three standard deviations above the data.
+//! The column at which an entry's lines would stand three standard deviations beyond the data, in emission or absorption.
 
 use super::Scatter;
 use super::errors::Errors;
@@ -7,14 +7,16 @@ use crate::inference::FixedModel;
 use crate::source::Layer;
 
 const SIGMAS: f64 = 3.0;
-/// Emission beyond this many standard deviations above a predicted line may be another's, and loosens the limit no more.
+/// A feature this many standard deviations stronger than a predicted line may be another's, and loosens the limit no more.
 const SURPLUS_SIGMAS: f64 = 2.0;
+/// A trough this deep where emission is predicted, or the reverse, is another's, and says nothing of the line.
+const OPPOSITE_SIGMAS: f64 = 3.0;
 /// With more scatter than this, no single line could be three standard deviations from zero.
 const MOST_SCATTER: f64 = 0.25;
 const MOST_CM2: f64 = 1e25;
 const MOST_STEPS: usize = 60;
 
-/// None if the lines are too weak or saturate before they show.
+/// `fixed` must not have its unexplained features masked. None if the lines are too weak or saturate before they show.
 pub fn column_cm2(forward: &ForwardModel, fixed: &FixedModel, mut layer: Layer, usual: Scatter) -> Option<f64> {
     let own = Scatter { strength: usual.strength.min(MOST_SCATTER), shape: usual.shape.min(0.5 * MOST_SCATTER) };
     Workspace::with(forward, |workspace| {
@@ -22,7 +24,10 @@ pub fn column_cm2(forward: &ForwardModel, fixed: &FixedModel, mut layer: Layer, 
         for _ in 0..MOST_STEPS {
             workspace.evaluate(forward, fixed.behind(0), &[layer]);
             let (mut information, mut seen) = (0.0, 0.0);
-            for (weight, weighted) in Errors::new(fixed, workspace, own, usual).amplitudes() {
+            for (weight, weighted) in Errors::new(fixed, workspace, None, own, usual).amplitudes() {
+                if weighted < -OPPOSITE_SIGMAS * weight.sqrt() {
+                    continue;
+                }
                 information += weight;
                 seen += weighted.min(weight + SURPLUS_SIGMAS * weight.sqrt());
             }

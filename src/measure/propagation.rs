@@ -1,0 +1,157 @@
+//! From the fits' covariances to the errors of columns, temperatures and ratios, by linear propagation.
+
+use super::groups::Group;
+use crate::identify::conditions::GUESSED_CONTINUUM;
+use crate::identify::findings::{Findings, Measured};
+use crate::physics::{CMB_K, radiation_k};
+use crate::settings::Settings;
+use crate::source::{Component, Parameter};
+
+/// A continuum that is guessed from a trough is known to this many e-folds: the trough only says how faint it can be.
+const GUESS_SIGMA: f64 = 1.2;
+
+/// One component of one entry, and its variables.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub group: usize,
+    pub values: [usize; 5],
+    pub ratio: usize,
+    pub component: Component,
+}
+
+/// Each entry's components in the groups' best fits.
+pub fn places(entries: usize, groups: &[Group]) -> Vec<Vec<Place>> {
+    let mut places = vec![Vec::new(); entries];
+    for (group, Group { parameters, .. }) in groups.iter().enumerate() {
+        for (part, molecule) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())) {
+            for (&(entry, ratio), &member) in part.members.iter().zip(&molecule.members) {
+                for (&(values, _), layer) in part.components.iter().zip(molecule.layers_of(member)) {
+                    places[entry].push(Place { group, values, ratio, component: layer.component });
+                }
+            }
+        }
+    }
+    places
+}
+
+/// A positive quantity, and the slopes of its logarithm.
+#[derive(Clone, Default)]
+pub struct Quantity {
+    pub value: f64,
+    /// A group, one of its variables, and the slope against it.
+    slopes: Vec<(usize, usize, f64)>,
+    /// Against the logarithm of a guessed continuum.
+    pub by_guess: f64,
+}
+
+impl Quantity {
+    pub fn times(mut self, other: &Self, power: f64) -> Self {
+        self.slopes.extend(other.slopes.iter().map(|&(group, at, slope)| (group, at, power * slope)));
+        Self { value: self.value * other.value.powf(power), by_guess: self.by_guess + power * other.by_guess, ..self }
+    }
+
+    fn sum(terms: impl Iterator<Item = Self> + Clone) -> Self {
+        let value: f64 = terms.clone().map(|term| term.value).sum();
+        Self { value, ..terms.fold(Self::default(), |sum, term| sum.times(&term, term.value / value)) }
+    }
+}
+
+pub struct Fits<'a> {
+    pub groups: &'a [Group],
+    pub beam_arcsec: f64,
+    /// That which all windows share, and each window's own.
+    calibration_errors: [f64; 2],
+    /// Its frequency and its brightness, if it is a guess.
+    guessed_continuum: Option<[f64; 2]>,
+}
+
+impl<'a> Fits<'a> {
+    pub fn new(settings: &Settings, findings: &Findings, groups: &'a [Group]) -> Self {
+        let is_guessed = findings.assumptions.iter().any(|sentence| sentence.starts_with(GUESSED_CONTINUUM));
+        let middle = findings.band.segments.get(findings.band.segments.len() / 2).filter(|_| is_guessed);
+        Self {
+            groups,
+            beam_arcsec: findings.band.beam_arcsec(),
+            calibration_errors: settings.numbers.calibration_errors(),
+            guessed_continuum: middle.map(|segment| [segment.first_mhz, segment.continuum_k]),
+        }
+    }
+
+    /// Of a quantity's logarithm. It is zero if nothing that it depends on was fitted.
+    pub fn sigma(&self, quantity: &Quantity) -> f64 {
+        let (mut variance, mut by_gain) = (0.0, Vec::new());
+        for &(group, row, left) in &quantity.slopes {
+            let Some(fitted) = &self.groups[group].fitted else { return 0.0 };
+            let own = quantity.slopes.iter().filter(|other| other.0 == group);
+            variance += own.map(|&(_, column, right)| left * right * fitted.covariance(row, column)).sum::<f64>();
+            let windows = fitted.by_gain.chunks(fitted.x.len());
+            by_gain.resize(windows.len(), 0.0);
+            by_gain.iter_mut().zip(windows).for_each(|(sum, window)| *sum += left * window[row]);
+        }
+        if variance < 1e-14 {
+            return 0.0;
+        }
+        for (group, Group { parameters, .. }) in self.groups.iter().enumerate() {
+            let is_column = |at: usize| {
+                parameters.parts.iter().flat_map(|part| &part.components).any(|own| own.0[Parameter::Column] == at)
+            };
+            let slope: f64 =
+                quantity.slopes.iter().filter(|own| own.0 == group && is_column(own.1)).map(|own| own.2).sum();
+            variance += (crate::tuned!(NSTRUCT, 0.0) * slope).powi(2);
+        }
+        let [shared, own] = self.calibration_errors;
+        variance += (shared * by_gain.iter().sum::<f64>()).powi(2);
+        variance += by_gain.iter().map(|slope| (own * slope).powi(2)).sum::<f64>();
+        (variance + (GUESS_SIGMA * quantity.by_guess).powi(2)).sqrt()
+    }
+
+    pub fn measured(&self, quantity: &Quantity) -> Measured {
+        Measured::log_normal(quantity.value, self.sigma(quantity))
+    }
+
+    /// The slopes are those of the variable itself, which for an offset is not a logarithm.
+    pub fn parameter(&self, place: &Place, parameter: Parameter) -> Quantity {
+        let slopes = vec![(place.group, place.values[parameter], 1.0)];
+        Quantity { value: place.component.values()[parameter], slopes, by_guess: 0.0 }
+    }
+
+    pub fn column_cm2(&self, place: &Place) -> Quantity {
+        let mut column = self.parameter(place, Parameter::Column);
+        column.slopes.push((place.group, place.ratio, 1.0));
+        if let Some([freq_mhz, continuum_k]) = self.guessed_continuum {
+            // A thin line's strength is its column times the contrast between the gas and the continuum.
+            let contrast_k = radiation_k(freq_mhz, place.component.t_ex_k) - radiation_k(freq_mhz, CMB_K) - continuum_k;
+            column.by_guess = (continuum_k / contrast_k).clamp(-1.0, 1.0);
+        }
+        column
+    }
+
+    pub fn beam_column_cm2(&self, place: &Place) -> Quantity {
+        let (mut column, filling) = (self.column_cm2(place), place.component.filling(self.beam_arcsec));
+        column.slopes.push((place.group, place.values[Parameter::Size], 2.0 * (1.0 - filling)));
+        Quantity { value: column.value * filling, ..column }
+    }
+
+    /// The beam-averaged column of the components in the foreground, or of those in emission.
+    pub fn total_cm2(&self, places: &[Place], foreground: bool) -> Quantity {
+        let some = places.iter().filter(|place| place.component.foreground == foreground);
+        Quantity::sum(some.map(|place| self.beam_column_cm2(place)))
+    }
+
+    /// Of the beam-averaged columns in emission, or in the foreground for an entry that is seen only there.
+    pub fn ratio(&self, own: &[Place], parents: &[Place]) -> Option<Quantity> {
+        let below = self.total_cm2(parents, only_absorbs(own));
+        (below.value > 0.0).then(|| self.total_cm2(own, only_absorbs(own)).times(&below, -1.0))
+    }
+
+    /// Of the components in emission, weighted by their beam-averaged columns.
+    pub fn mean_t_ex_k(&self, own: &[Place]) -> Quantity {
+        let emitting = own.iter().filter(|place| !place.component.foreground);
+        let weighted = |place| self.beam_column_cm2(place).times(&self.parameter(place, Parameter::TEx), 1.0);
+        Quantity::sum(emitting.map(weighted)).times(&self.total_cm2(own, false), -1.0)
+    }
+}
+
+pub fn only_absorbs(places: &[Place]) -> bool {
+    places.iter().all(|place| place.component.foreground)
+}
