@@ -4,9 +4,9 @@ use super::frequency::{frequency_mhz, range_mhz};
 use crate::catalog::Names;
 use crate::cores;
 use crate::identify::findings::{Findings, Status, Verdict};
-use crate::report::dossier::Dossiers;
 use crate::report::figure::{self, Atlas, Highlight};
-use crate::report::{Naming, latex, typeset};
+use crate::report::species::SpeciesReports;
+use crate::report::{self, Naming, typeset};
 use crate::store::{self, Results, Table};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeSet;
@@ -95,8 +95,8 @@ impl Args {
     fn files(&self, results: &Results) -> Result<Files> {
         let findings = &results.findings;
         let wants = |kind| self.only.is_empty() || self.only.contains(&kind);
-        let (named, dossiers) = (self.named(findings)?, Dossiers::new(findings));
-        let own = || named.iter().filter_map(|verdict| Some((verdict.entry, dossiers.in_model(verdict)?)));
+        let (named, reports) = (self.named(findings)?, SpeciesReports::new(findings));
+        let own = || named.iter().filter_map(|verdict| Some((verdict.entry, reports.in_model(verdict)?)));
         let mut files = Files::new();
         if wants(Kind::Atlas) {
             let range_mhz = self.range.unwrap_or([0.0, f64::INFINITY]);
@@ -107,11 +107,11 @@ impl Args {
         if wants(Kind::Gallery) {
             let accepted = findings.verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
             let verdicts = if named.is_empty() { accepted.collect() } else { named.clone() };
-            files.extend(self.galleries(findings, &dossiers, verdicts)?);
+            files.extend(self.galleries(results, &reports, verdicts)?);
         }
         if wants(Kind::Tables) {
             files.extend(
-                latex::files(findings, results.survey.frame).into_iter().map(|(name, text)| (name, text.into())),
+                report::tables(results, &reports).into_iter().map(|(name, text)| (name, text.into())),
             );
         }
         if wants(Kind::Spectra) {
@@ -134,17 +134,18 @@ impl Args {
         Ok(findings.verdicts.iter().filter(|verdict| wanted.contains(name(verdict))).collect())
     }
 
-    fn galleries(&self, findings: &Findings, dossiers: &Dossiers, verdicts: Vec<&Verdict>) -> Result<Files> {
-        let stems = stems(findings);
+    fn galleries(&self, results: &Results, reports: &SpeciesReports, verdicts: Vec<&Verdict>) -> Result<Files> {
+        let (findings, frame) = (&results.findings, results.survey.frame);
+        let stems = report::file_stems(findings);
         let draw = |verdict: &Verdict| {
             let (stem, mut files) = (format!("molecules/{}", stems[verdict.entry]), Files::new());
-            let Some(dossier) = dossiers.of(verdict).filter(|dossier| !dossier.gallery.is_empty()) else {
+            let Some(report) = reports.of(verdict).filter(|report| !report.gallery.is_empty()) else {
                 log::warn!("{} has no fit or limit to draw", findings.entries[verdict.entry].name);
                 return Ok(files);
             };
-            files.extend(self.figure(&format!("{stem}-lines"), vec![figure::gallery(findings, &dossier)?])?);
-            if dossier.diagram.levels.len() > 1 {
-                files.extend(self.figure(&format!("{stem}-diagram"), vec![figure::diagram(&dossier)?])?);
+            files.extend(self.figure(&format!("{stem}-lines"), vec![figure::gallery(findings, frame, &report)?])?);
+            if report.diagram.levels.len() > 1 {
+                files.extend(self.figure(&format!("{stem}-diagram"), vec![figure::diagram(&report)?])?);
             }
             Ok(files)
         };
@@ -159,19 +160,6 @@ impl Args {
             Format::Svg => (1..).zip(pages).map(|(page, svg)| (format!("{stem}/{page:04}.svg"), svg.into())).collect(),
         })
     }
-}
-
-/// A file name for each entry that is safe in a shell and in LaTeX, and distinct in any letter case.
-fn stems(findings: &Findings) -> Vec<String> {
-    let mut taken = BTreeSet::new();
-    let stem = |(row, name): (usize, &str)| {
-        let name = name.replace(";v=0;", ";").replace('=', "-");
-        let words =
-            name.split(|c: char| !c.is_ascii_alphanumeric() && !"+-".contains(c)).filter(|word| !word.is_empty());
-        let stem: String = words.collect::<Vec<_>>().join("_").trim_start_matches('-').chars().take(80).collect();
-        if !stem.is_empty() && taken.insert(stem.to_lowercase()) { stem } else { format!("{stem}__{row}") }
-    };
-    findings.entries.iter().map(|entry| entry.name.as_str()).enumerate().map(stem).collect()
 }
 
 fn highlight(findings: &Findings, own: impl Iterator<Item = (usize, Vec<f32>)>) -> Option<Highlight> {

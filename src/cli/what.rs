@@ -113,12 +113,11 @@ fn describe(rank: usize, suspect: &Suspect, entry: &Entry) {
     let level = if entry.is_molecule() { format!(", E_up {:.0} K", line.e_up_k()) } else { String::new() };
     println!("\n{rank}. {}  {}{level}, at {offset_kms:+.1} km/s", entry.name, transition(line));
     let counts = census::counts(witnesses);
-    let is_ruled_out = share.is_none() && *score < 0.0 && counts.missing > counts.clean;
     let standing = match share {
         Some(share) => format!("In the model, with {:.0} % of the line", 100.0 * share),
         None => format!(
             "{} would take {:.1e} cm-2 at {:.0} K in {:.2}\"",
-            if is_ruled_out { "Ruled out: it" } else { "It" },
+            if suspect.is_ruled_out() { "Ruled out: it" } else { "It" },
             component.column_cm2,
             component.t_ex_k,
             component.size_arcsec

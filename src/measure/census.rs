@@ -10,6 +10,8 @@ use crate::survey::smooth::Triangle;
 
 /// A line that is predicted, or that falls short, by under this many standard deviations says nothing.
 const LEAST_SIGMAS: f32 = 3.0;
+/// Under a feature that is this many times its height, a line could be anything.
+const OUTSHONE: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Showing {
@@ -17,8 +19,29 @@ pub enum Showing {
     Clean,
     /// There is room for it, but the rest of the model gives more.
     Blended,
+    /// It lies under a far stronger feature that the model lacks. It counts as blended.
+    Outshone,
     /// The data has under half of it.
     Missing,
+}
+
+impl Showing {
+    /// From smoothed brightnesses and their noise. None for a line that is too faint to judge.
+    pub fn of(predicted_k: f32, observed_k: f32, others_k: f32, noise_k: f32) -> Option<Self> {
+        let sigmas = predicted_k.abs() / noise_k;
+        // Absorption by the rest of the model hides emission, and its emission fills in absorption.
+        let room = observed_k / predicted_k - (others_k / predicted_k).min(0.0);
+        let left = (observed_k - others_k) / predicted_k;
+        if sigmas < LEAST_SIGMAS {
+            None
+        } else if room < 0.5 {
+            ((1.0 - room) * sigmas >= LEAST_SIGMAS).then_some(Self::Missing)
+        } else if others_k.abs() > predicted_k.abs() || left < 0.5 {
+            Some(Self::Blended)
+        } else {
+            Some(if left > OUTSHONE { Self::Outshone } else { Self::Clean })
+        }
+    }
 }
 
 /// Brightnesses are smoothed to the line width.
@@ -62,24 +85,14 @@ pub fn witnesses(
                 continue;
             }
             let predicted_k = around.mean(|channel| workspace.values_k()[channel]);
-            let sigmas = predicted_k.abs() * around.significance(|_| 1.0) / fixed.noise_k[at];
+            let noise_k = fixed.noise_k[at] / around.significance(|_| 1.0);
+            let sigmas = predicted_k.abs() / noise_k;
             if sigmas < LEAST_SIGMAS {
                 continue;
             }
             let [observed_k, others_k] =
                 [&fixed.data_k, fixed.model_k()].map(|all| around.mean(|channel| all[channel]));
-            // Absorption by the rest of the model hides emission, and its emission fills in absorption.
-            let room = observed_k / predicted_k - (others_k / predicted_k).min(0.0);
-            let showing = if room < 0.5 {
-                if (1.0 - room) * sigmas < LEAST_SIGMAS {
-                    continue;
-                }
-                Showing::Missing
-            } else if others_k.abs() > predicted_k.abs() || (observed_k - others_k) / predicted_k < 0.5 {
-                Showing::Blended
-            } else {
-                Showing::Clean
-            };
+            let Some(showing) = Showing::of(predicted_k, observed_k, others_k, noise_k) else { continue };
             let witness =
                 Witness { line, freq_mhz: segment.freq_mhz(channel), predicted_k, observed_k, sigmas, showing };
             // Transitions within a line width are one peak, named after the strongest.
@@ -97,7 +110,8 @@ pub fn witnesses(
 
 pub fn counts(witnesses: &[Witness]) -> LineCounts {
     let count = |showing| witnesses.iter().filter(|witness| witness.showing == showing).count();
-    LineCounts { clean: count(Showing::Clean), blended: count(Showing::Blended), missing: count(Showing::Missing) }
+    let blended = count(Showing::Blended) + count(Showing::Outshone);
+    LineCounts { clean: count(Showing::Clean), blended, missing: count(Showing::Missing) }
 }
 
 /// Counts the lines of each entry that is in the model, and of each other's best trial on top of it.

@@ -15,6 +15,7 @@ pub mod tasks;
 #[cfg(test)]
 mod tests;
 mod totals;
+pub mod whole;
 
 pub use totals::check_names;
 

@@ -1,60 +1,126 @@
 //! The tables as LaTeX, for pdflatex with the packages booktabs and longtable.
 
-use super::Naming;
-use super::sheets::{self, Cell, Column, Kind, Row, Sheet};
+use super::sheets::{Cell, FlagMark, Kind, Row, Sheet};
 use super::typeset::{LOWERED, Measure, RAISED, counterpart};
-use crate::identify::findings::Findings;
 use crate::store::FORMAT_VERSION;
-use crate::survey::Frame;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// Each file's name and text: the tables that have rows, then a document that shows them all.
-pub fn files(findings: &Findings, frame: Frame) -> Vec<(String, String)> {
-    let mut sheets = sheets::all(findings, frame, &Naming::new(findings));
-    sheets.retain(|sheet| !sheet.rows.is_empty());
-    let inputs: String = sheets.iter().map(|sheet| format!("\\input{{{}}}\n", sheet.id)).collect();
+/// The characters of a name or a text that fit on a line of a cell. A longer one is wrapped.
+const LONGEST_CELL: usize = 36;
+
+/// Each file's name and text: the sheets that have rows, the notes, and then a document that shows them all.
+pub fn files(sheets: &[Sheet], notes: &[&str]) -> Vec<(String, String)> {
+    let tables = sheets.iter().filter(|sheet| !sheet.rows.is_empty());
+    let mut parts: Vec<(&str, String)> = tables.map(|sheet| (sheet.id, table(sheet))).collect();
+    if !notes.is_empty() {
+        let sentences: String = notes.iter().map(|note| text(note) + "\n").collect();
+        let notes = format!("{{\\footnotesize\\raggedright\\noindent\\textbf{{Assumptions.}}\n{sentences}\\par}}\n");
+        parts.push(("assumptions", notes));
+    }
+    let inputs: String = parts.iter().map(|(stem, _)| format!("\\input{{{stem}}}\n")).collect();
     let document = format!(
         "\\documentclass[a4paper]{{article}}\n\\usepackage[margin=15mm]{{geometry}}\n\
-         \\usepackage{{booktabs,longtable}}\n\\begin{{document}}\n\\noindent\n{inputs}\\end{{document}}\n"
+         \\usepackage{{booktabs,longtable}}\n\\begin{{document}}\n{inputs}\\end{{document}}\n"
     );
     let version = format!("% spectuner-mpi, format_version {FORMAT_VERSION}. Needs booktabs and longtable.\n");
-    let tables = sheets.iter().map(|sheet| (sheet.id, table(sheet)));
-    tables.chain([("tables", document)]).map(|(stem, text)| (format!("{stem}.tex"), version.clone() + &text)).collect()
+    let files = parts.into_iter().chain([("tables", document)]);
+    files.map(|(stem, text)| (format!("{stem}.tex"), version.clone() + &text)).collect()
 }
 
-fn table(sheet: &Sheet) -> String {
-    let printed = || sheet.columns.iter().enumerate().filter(|(_, column)| !column.screen_only);
-    let row = |cell: &dyn Fn(usize, &Column) -> String| {
-        printed().map(|(at, column)| cell(at, column)).collect::<Vec<_>>().join(" & ") + " \\\\\n"
-    };
-    let align: String = printed().map(|(_, column)| if column.kind == Kind::Number { 'r' } else { 'l' }).collect();
-    let units =
-        row(&|_, column| if column.unit.is_empty() { String::new() } else { format!("({})", text(column.unit)) });
-    let head = format!("\\toprule\n{}{units}\\midrule\n", row(&|_, column| text(column.head)));
-    let mut out = format!(
-        "{{\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}\\setlength{{\\LTcapwidth}}{{\\linewidth}}\
-         \\renewcommand{{\\arraystretch}}{{1.35}}\n\\begin{{longtable}}{{{align}}}\n\
-         \\caption{{{}}}\\label{{tab:{}}} \\\\\n{head}\\endfirsthead\n\
-         \\caption[]{{continued.}} \\\\\n{head}\\endhead\n\\bottomrule\n\\endfoot\n",
-        text(&sheet.caption),
-        sheet.id
-    );
-    for (index, Row { entry, freq_mhz, cells }) in sheet.rows.iter().enumerate() {
-        let is_further_component = freq_mhz.is_none() && index > 0 && sheet.rows[index - 1].entry == *entry;
-        out += &row(&|at, column| match &cells[at] {
-            _ if is_further_component && column.kind == Kind::Name => String::new(),
-            Cell::Plain(plain) => text(plain),
-            Cell::Measure(value) => measure(value),
+/// One sheet. Its flags and notes are explained under it, where rows with no numbers are listed too.
+pub fn table(sheet: &Sheet) -> String {
+    let of_kind = |kind| (0..sheet.columns.len()).filter(move |&at| sheet.columns[at].kind == kind);
+    let is_printed = |at: &usize| !sheet.columns[*at].screen_only;
+    let has_numbers = |row: &&Row| row.continues || of_kind(Kind::Number).filter(is_printed).any(|at| !row.cells[at].is_empty());
+    let (rows, blank): (Vec<&Row>, Vec<&Row>) = sheet.rows.iter().partition(has_numbers);
+    let is_used = |at: &usize| rows.iter().any(|row| !row.cells[*at].is_empty());
+    let printed: Vec<usize> = (0..sheet.columns.len()).filter(is_printed).filter(is_used).collect();
+    let line = |cell: &mut dyn FnMut(usize) -> String| printed.iter().map(|&at| cell(at)).collect::<Vec<_>>().join(" & ");
+
+    let (mut body, mut flags, mut notes) = (String::new(), BTreeSet::<&FlagMark>::new(), Vec::<&str>::new());
+    for (index, row) in rows.iter().enumerate() {
+        body += &line(&mut |at| match (&row.cells[at], sheet.columns[at].kind) {
+            (Cell::Plain(note), Kind::Note) => {
+                let number = |sentence| {
+                    let known = notes.iter().position(|other| *other == sentence);
+                    (1 + known.unwrap_or_else(|| (notes.len(), notes.push(sentence)).0)).to_string()
+                };
+                wrapped(&sentences(note).map(number).collect::<Vec<_>>().join(", "), 12)
+            }
+            (Cell::Plain(plain), _) => wrapped(plain, LONGEST_CELL),
+            (Cell::Measure(value), _) => measure(value),
+            (Cell::Flags(marks), _) => {
+                flags.extend(marks);
+                wrapped(&marks.iter().map(|mark| mark.letter).collect::<Vec<_>>().join(" "), 10)
+            }
         });
+        // The star keeps a molecule's components on one page.
+        body += if rows.get(index + 1).is_some_and(|next| next.continues) { " \\\\*\n" } else { " \\\\\n" };
     }
-    out + "\\end{longtable}}\n"
+
+    let mut omitted: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for row in blank {
+        let plain = |kind| of_kind(kind).find_map(|at| if let Cell::Plain(text) = &row.cells[at] { Some(&**text) } else { None });
+        omitted.entry(plain(Kind::Note).unwrap_or_default()).or_default().extend(plain(Kind::Name).map(text));
+    }
+    let flags: Vec<String> = flags.iter().map(|mark| text(&format!("{}, {}", mark.letter, mark.meaning))).collect();
+    let notes: Vec<String> = (1..).zip(notes).map(|(number, note)| format!("({number})~{}", text(note))).collect();
+    let mut footer = Vec::new();
+    footer.extend((!flags.is_empty()).then(|| format!("Flags: {}.", flags.join("; "))));
+    footer.extend((!notes.is_empty()).then(|| format!("Notes: {}", notes.join("\n"))));
+    footer.extend(omitted.iter().map(|(why, names)| format!("No value for {}. {}", names.join("; "), text(why))));
+    let footer: String = footer.iter().map(|paragraph| format!("\\noindent {paragraph}\\par\n")).collect();
+    let caption = text(&sheet.caption);
+    if rows.is_empty() {
+        return format!("{{\\footnotesize\\raggedright\\noindent {caption}\\par\n{footer}}}\\bigskip\n");
+    }
+
+    let align: String = printed.iter().map(|&at| if sheet.columns[at].kind == Kind::Number { 'r' } else { 'l' }).collect();
+    let unit = |unit: &str| if unit.is_empty() { String::new() } else { format!("({})", text(unit)) };
+    let mut head = format!("\\toprule\n{} \\\\\n", line(&mut |at| text(&sheet.columns[at].head)));
+    if printed.iter().any(|&at| !sheet.columns[at].unit.is_empty()) {
+        head += &format!("{} \\\\\n", line(&mut |at| unit(sheet.columns[at].unit)));
+    }
+    format!(
+        "{{\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}\\setlength{{\\LTcapwidth}}{{\\linewidth}}\
+         \\setlength{{\\LTpost}}{{4pt}}\\renewcommand{{\\arraystretch}}{{1.35}}\n\\begin{{longtable}}{{@{{}}{align}@{{}}}}\n\
+         \\caption{{{caption}}}\\label{{tab:{}}} \\\\\n{head}\\midrule\n\\endfirsthead\n\
+         \\caption[]{{continued.}} \\\\\n{head}\\midrule\n\\endhead\n\\bottomrule\n\\endfoot\n\
+         {body}\\end{{longtable}}\n\\raggedright\n{footer}}}\\bigskip\n",
+        sheet.id
+    )
+}
+
+/// Rows that differ in one sentence of a note share the others.
+fn sentences(note: &str) -> impl Iterator<Item = &str> {
+    note.split_inclusive(". ").map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+/// Text on as many lines as it needs, so that one long cell does not push the table off the page.
+fn wrapped(plain: &str, most: usize) -> String {
+    let mut lines = vec![String::new()];
+    for word in plain.split_inclusive(' ') {
+        let last = lines.last_mut().expect("there is a first line");
+        if !last.is_empty() && last.chars().count() + word.trim_end().chars().count() > most {
+            lines.push(word.into());
+        } else {
+            *last += word;
+        }
+    }
+    let lines: Vec<String> = lines.iter().map(|line| text(line.trim_end())).collect();
+    if lines.len() == 1 { lines.concat() } else { format!(r"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{}\end{{tabular}}", lines.join(r"\\")) }
 }
 
 fn measure(Measure { digits, errors, power, .. }: &Measure) -> String {
-    // Stacked even where they are equal, as ± would make the table wider than a page.
-    let errors = errors.as_ref().map_or(String::new(), |[up, down]| format!("^{{+{up}}}_{{-{down}}}"));
+    let Some([up, down]) = errors else { return text(&format!("{digits}{power}")).replace("$$", "") };
     let exponent: String = power.chars().filter_map(|digit| counterpart(digit, RAISED[1], RAISED[0])).collect();
     let power = if power.is_empty() { String::new() } else { format!(r"{{\times}}10^{{{exponent}}}") };
-    format!("${}{errors}{power}$", digits.replace('−', "-"))
+    let digits = digits.replace('−', "-");
+    match (up == down, power.is_empty()) {
+        (true, true) => format!(r"${digits}{{\pm}}{up}$"),
+        (true, false) => format!(r"$({digits}{{\pm}}{up}){power}$"),
+        (false, _) => format!("${digits}^{{+{up}}}_{{-{down}}}{power}$"),
+    }
 }
 
 /// Any text, as LaTeX that prints it and does nothing else.
@@ -109,6 +175,11 @@ fn escaped(character: char) -> String {
         '"' | '″' => "$''$".into(),
         '−' => "$-$".into(),
         '–' => "--".into(),
+        '×' => r"${\times}$".into(),
+        '±' => r"$\pm$".into(),
+        '°' => r"$^\circ$".into(),
+        'Δ' => r"$\Delta$".into(),
+        'χ' => r"$\chi$".into(),
         'τ' => r"$\tau$".into(),
         'Ω' => r"$\Omega$".into(),
         'Λ' => r"$\Lambda$".into(),
@@ -124,5 +195,5 @@ fn escaped(character: char) -> String {
 fn text_is_typeset_and_never_run() {
     assert_eq!(text("¹³CH₃OH, vₜ=1; H41α"), r"$^{13}$CH$_{3}$OH, v$_\mathrm{t}$=1; H41$\alpha$");
     assert_eq!(text("\\input{a}%\n"), r"\textbackslash{}input$\{$a$\}$\% ");
-    assert_eq!(measure(&Measure::new(2.3e16, Some([1.9e16, 2.7e16]))), r"$2.3^{+0.4}_{-0.4}{\times}10^{16}$");
+    assert_eq!(measure(&Measure::new(2.3e16, Some([1.9e16, 2.7e16]))), r"$(2.3{\pm}0.4){\times}10^{16}$");
 }

@@ -2,7 +2,34 @@
 
 use super::typeset;
 use crate::identify::findings::{Carrier, Feature, Findings};
+use crate::settings::Settings;
 use crate::store::carrier_name;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// File names that say nothing of the source.
+const GENERIC: [&str; 5] = ["spectrum", "spectra", "spec", "data", "cube"];
+
+/// The stated name, or else that of the one spectrum's file, or else that of the spectra's folder.
+pub fn source_name(settings: &Settings) -> Option<String> {
+    let text = |name: Option<&std::ffi::OsStr>| name.map(|name| name.to_string_lossy().into_owned());
+    let file = &settings.spectra.first().map_or(Path::new(""), |spectrum| &spectrum.file);
+    let stem = text(file.file_stem()).filter(|stem| settings.spectra.len() == 1 && !GENERIC.contains(&&*stem.to_lowercase()));
+    stem.or_else(|| text(file.parent()?.file_name()))
+}
+
+/// A file name for each entry that is safe in a shell and in LaTeX, and distinct in any letter case.
+pub fn file_stems(findings: &Findings) -> Vec<String> {
+    let mut taken = BTreeSet::new();
+    let stem = |(row, name): (usize, &str)| {
+        let name = name.replace(";v=0;", ";").replace('=', "-");
+        let words =
+            name.split(|c: char| !c.is_ascii_alphanumeric() && !"+-".contains(c)).filter(|word| !word.is_empty());
+        let stem: String = words.collect::<Vec<_>>().join("_").trim_start_matches('-').chars().take(80).collect();
+        if !stem.is_empty() && taken.insert(stem.to_lowercase()) { stem } else { format!("{stem}__{row}") }
+    };
+    findings.entries.iter().map(|entry| entry.name.as_str()).enumerate().map(stem).collect()
+}
 
 /// Typesets each name once, since a survey has far more lines than entries.
 pub struct Naming<'a> {

@@ -85,12 +85,26 @@ pub struct Measure {
     pub power: String,
 }
 
+/// An interval whose ends differ by more than this factor, or whose sides do, is printed as a range.
+const WIDE: f64 = 5.0;
+
+/// The power of ten that a value is printed with, if any, and that as text.
+fn power_of(value: f64) -> (Option<i32>, String) {
+    // A value that rounds up to ten belongs to the next power.
+    let exponent = Some(magnitude(value * 1.005)).filter(|exponent| !(-3..4).contains(exponent));
+    (exponent, exponent.map_or(String::new(), |power| format!("×10{}", shifted(&power.to_string(), RAISED))))
+}
+
+/// With no more digits than so many, before the point too.
+fn rough(value: f64, digits: i32) -> String {
+    let step = 10f64.powi(magnitude(value) + 1 - digits);
+    significant((value / step).round() * step, digits)
+}
+
 impl Measure {
     pub fn new(exact: f64, interval: Option<[f64; 2]>) -> Self {
-        // A value that rounds up to ten belongs to the next power.
-        let exponent = Some(magnitude(exact * 1.005)).filter(|exponent| !(-3..4).contains(exponent));
+        let (exponent, power) = power_of(exact);
         let unit = 10f64.powi(exponent.unwrap_or(0));
-        let power = exponent.map_or(String::new(), |power| format!("×10{}", shifted(&power.to_string(), RAISED)));
         let reach = interval.map(|[low, high]| [high - exact, exact - low].map(|error| error.max(0.0) / unit));
         let Some(reach) = reach.filter(|reach| reach.iter().all(|error| error.is_finite()) && *reach != [0.0; 2])
         else {
@@ -100,11 +114,54 @@ impl Measure {
         // Two digits of an error that starts with 1 or 2, else one. The side on a bound has no error to speak of.
         let [small, large] = [reach[0].min(reach[1]), reach[0].max(reach[1])];
         let error = if small > 0.0 { small.max(0.03 * large) } else { large };
-        // A wide interval on a column must not seem to reach down to zero.
+        // A wide interval must not seem to reach down to zero.
         let low = exact / unit - reach[1];
-        let error = if exponent.is_some() && low > 0.0 { error.min(3.0 * low).max(0.03 * large) } else { error };
+        let error = if low > 0.0 { error.min(3.0 * low).max(0.1 * error).max(0.03 * large) } else { error };
         let decimals = (-magnitude(error / 3.0)).clamp(0, 6) as usize;
         Self { exact, digits: fixed(exact / unit, decimals), errors: Some(reach.map(|e| fixed(e, decimals))), power }
+    }
+
+    /// For a quantity that is above zero. Where a value and two errors would mislead, it gives the interval alone.
+    pub fn positive(exact: f64, interval: Option<[f64; 2]>) -> Self {
+        let is_wide = |&[low, high]: &[f64; 2]| {
+            let [up, down] = [high - exact, exact - low];
+            high > WIDE * low || (high > 1.3 * low && up.max(down) > WIDE * up.min(down))
+        };
+        let Some([low, high]) = interval.filter(is_wide) else { return Self::new(exact, interval) };
+        let (exponent, power) = power_of(if high < 1e4 { low } else { low.max(0.01 * high) });
+        let scaled = |value: f64, exponent: Option<i32>, digits| rough(value / 10f64.powi(exponent.unwrap_or(0)), digits);
+        let (digits, power) = match (low > 0.0, high.is_finite()) {
+            (true, true) if high > 1000.0 * low => {
+                let alone = |end: f64| scaled(end, power_of(end).0, 1) + &power_of(end).1;
+                (format!("{}–{}", alone(low), alone(high)), String::new())
+            }
+            (true, true) => {
+                let range = format!("{}–{}", scaled(low, exponent, 2), scaled(high, exponent, 2));
+                (if exponent.is_some() { format!("({range})") } else { range }, power)
+            }
+            (true, false) => return Self::limit('>', low),
+            (false, _) => return Self::limit('<', high),
+        };
+        Self { exact, digits, errors: None, power }
+    }
+
+    /// `sign` is `<` or `>`.
+    pub fn limit(sign: char, exact: f64) -> Self {
+        let bare = Self::new(exact, None);
+        let digits = if bare.power.is_empty() { rough(exact, 2) } else { bare.digits };
+        Self { digits: format!("{sign}{digits}"), ..bare }
+    }
+
+    /// On one line, for a figure or a terminal.
+    pub fn plain(&self) -> String {
+        match &self.errors {
+            None => format!("{}{}", self.digits, self.power),
+            Some([up, down]) => {
+                let errors = if up == down { format!("± {up}") } else { format!("+{up} −{down}") };
+                let [open, close] = if self.power.is_empty() { ["", ""] } else { ["(", ")"] };
+                format!("{open}{} {errors}{close}{}", self.digits, self.power)
+            }
+        }
     }
 }
 
@@ -163,5 +220,17 @@ mod tests {
         assert_eq!(printed(4.1e16, Some([3e15, 5.1e17])), "4.1 46.9 3.8 ×10¹⁶");
         assert_eq!(printed(9.99e13, None), "1.0   ×10¹⁴");
         assert_eq!(fixed(-0.001, 1), "0.0");
+    }
+
+    #[test]
+    fn an_interval_that_would_mislead_as_errors_is_a_range() {
+        let printed = |value, interval| Measure::positive(value, Some(interval)).plain();
+        assert_eq!(printed(6.0, [0.42, 438.0]), "0.4–400");
+        assert_eq!(printed(6.0, [2.42, 438.0]), "2.4–440");
+        assert_eq!(printed(10.0, [9.8, 40.0]), "9.8–40");
+        assert_eq!(printed(4.1e16, [1.2e16, 5.1e17]), "(1.2–51)×10¹⁶");
+        assert_eq!(printed(4.1e16, [3e13, 5.1e19]), "3×10¹³–5×10¹⁹");
+        assert_eq!(printed(4.1e16, [0.0, 5.1e17]), "<5.1×10¹⁷");
+        assert_eq!(printed(2.3e16, [1.9e16, 2.7e16]), "(2.3 ± 0.4)×10¹⁶");
     }
 }

@@ -5,7 +5,7 @@ use crate::cores;
 use crate::identify::findings::{Feature, Findings};
 use crate::physics::{C_KMS, shifted_mhz};
 use crate::report::Naming;
-use crate::report::dossier::span;
+use crate::report::species::span;
 use crate::survey::band::Segment;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
@@ -19,6 +19,8 @@ const LABEL_SIZE: f64 = 5.5;
 /// The heights of a strip's parts, from the top.
 const LABEL_ROOM: f64 = 52.0;
 const SPECTRUM_HEIGHT: f64 = 78.0;
+/// The bottom of the spectrum that is kept for the labels of troughs, if there are any.
+const TROUGH_ROOM: f64 = 27.0;
 const RESIDUAL_HEIGHT: f64 = 22.0;
 const STRIP_HEIGHT: f64 = LABEL_ROOM + SPECTRUM_HEIGHT + RESIDUAL_HEIGHT + 13.0;
 /// Labels that fit side by side.
@@ -106,9 +108,12 @@ impl<'a> Atlas<'a> {
         heights_k.sort_by(|a, b| b.total_cmp(a));
         let limit_k = heights_k.get(2).map_or(f64::INFINITY, |third_k| (3.0 * third_k).max(30.0 * noise_k));
         let [low, high] = extent(data.iter().chain(&model).map(|point| point[1].clamp(-limit_k, limit_k)));
-        let ranges = [x_range, [low, high]];
+        let (troughs, peaks): (Vec<&Feature>, Vec<&Feature>) = peaks.iter().partition(|peak| peak.peak_k < 0.0);
+        let room_k = if troughs.is_empty() { 0.0 } else { (high - low) * TROUGH_ROOM / (SPECTRUM_HEIGHT - TROUGH_ROOM) };
+        let ranges = [x_range, [low - room_k, high]];
         let panel = Panel { page, corner: [LEFT_MARGIN, top], size: [WIDTH, SPECTRUM_HEIGHT], ranges };
         self.labels(&panel, peaks)?;
+        self.labels(&panel, troughs)?;
         panel.curve(&data, DATA_FILL, 0.1, Some(DATA_FILL))?;
         if let Some(highlight) = &self.highlight {
             panel.curve(&steps(&|at| highlight.own_k[at]), OWN, 0.4, Some(OWN_FILL))?;
@@ -127,13 +132,12 @@ impl<'a> Atlas<'a> {
     }
 
     /// Gives the strongest peaks a free slot near them, then deals the slots out in order, so that no leaders cross.
-    fn labels(&self, panel: &Panel, peaks: &[Feature]) -> Result<()> {
+    fn labels(&self, panel: &Panel, mut chosen: Vec<&Feature>) -> Result<()> {
         let is_highlighted = |peak: &Feature| {
             self.highlight.as_ref().zip(peak.carrier.as_ref()).is_some_and(|(set, c)| set.entries.contains(&c.entry))
         };
-        let tip = |peak: &Feature| panel.place([peak.freq_mhz / self.doppler(), peak.peak_k.max(0.0)]);
+        let tip = |peak: &Feature| panel.place([peak.freq_mhz / self.doppler(), peak.peak_k]);
         let slot_width = WIDTH / SLOTS as f64;
-        let mut chosen: Vec<&Feature> = peaks.iter().collect();
         chosen.sort_by(|a, b| is_highlighted(b).cmp(&is_highlighted(a)).then(b.snr.abs().total_cmp(&a.snr.abs())));
         let mut taken = BTreeSet::new();
         chosen.retain(|peak| {
@@ -150,15 +154,21 @@ impl<'a> Atlas<'a> {
         }
         for (peak, text_x) in chosen.into_iter().zip(places) {
             let ([x, y], top) = (tip(peak), panel.corner[1]);
-            panel.page.line([[text_x, top - 5.0], [x, top], [x, top.max(y - 7.0)]], GREY, 0.25)?;
+            // Where the leader bends, which way the label runs from there, and its room.
+            let (edge, way, room, anchor) = match peak.peak_k < 0.0 {
+                true => (top + SPECTRUM_HEIGHT - TROUGH_ROOM, 0.5, TROUGH_ROOM, RIGHT),
+                false => (top, -1.0, LABEL_ROOM, LEFT),
+            };
+            let end = if way < 0.0 { edge.max(y - 7.0) } else { edge.min(y + 7.0) };
+            panel.page.line([[text_x, edge + 5.0 * way], [x, edge], [x, end]], GREY, 0.25)?;
             let text = self.naming.peak(peak);
-            let size = LABEL_SIZE.min((LABEL_ROOM - 5.0) / (0.55 * text.chars().count() as f64));
+            let size = LABEL_SIZE.min((room - 5.0) / (0.55 * text.chars().count() as f64));
             let colour = match peak.carrier {
                 None => MODEL,
                 Some(_) if is_highlighted(peak) => OWN,
                 Some(_) => DATA,
             };
-            panel.page.upright_text(text, [text_x, top - 6.0], Lettering { size, colour, ..LEFT })?;
+            panel.page.upright_text(text, [text_x, edge + 6.0 * way], Lettering { size, colour, ..anchor })?;
         }
         Ok(())
     }

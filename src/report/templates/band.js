@@ -2,12 +2,13 @@
 
 const byId = (id) => document.getElementById(id);
 const jsonOf = (id) => JSON.parse(byId(id).textContent);
-const run = { ...jsonOf("run"), sheets: jsonOf("run-sheets"), molecules: jsonOf("run-molecules") };
+const run = jsonOf("run");
+for (const part of ["sheets", "molecules", "aliases", "marks"]) run[part] = jsonOf(`run-${part}`);
 const C_KMS = 299792.458;
 const FONT = "12px system-ui, sans-serif";
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 
-/** The inverse of `pack` in page.rs. */
+/** The inverse of `pack` in page/spectrum.rs. */
 function unpack(text) {
   const letters = atob(text);
   const bytes = new DataView(new ArrayBuffer(letters.length));
@@ -41,6 +42,17 @@ function typeset(text) {
     if (!part) return [];
     return at % 3 ? element(at % 3 === 1 ? "sub" : "sup", {}, part.normalize("NFKD")) : part;
   });
+}
+
+/** Calls `act` on a click, and on Enter or Space while the element itself has the focus. */
+function activates(target, act) {
+  target.onclick = act;
+  target.addEventListener("keydown", (event) => {
+    if (event.target !== target || !["Enter", " "].includes(event.key)) return;
+    event.preventDefault();
+    act(event);
+  });
+  return target;
 }
 
 /** A uPlot axis whose numbers do not depend on the browser's language. */

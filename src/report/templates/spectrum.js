@@ -1,22 +1,12 @@
-// The zoomable spectrum. Its x axis is in MHz, with the gaps between windows cut out.
+// The zoomable spectrum and its residual.
 
-const gap = 0.004 * run.segments.reduce((sum, segment) => sum + segment.len * segment.step_mhz, 0);
-let fullWidth = -gap;
-for (const segment of run.segments) {
-  segment.low = freqOf(segment, segment.start - 0.5);
-  segment.from = fullWidth + gap;
-  segment.to = fullWidth = segment.from + segment.len * segment.step_mhz;
-}
-const segmentAtFreq = (mhz) => run.segments.findLast((segment) => segment.low <= mhz) ?? run.segments[0];
-const segmentAtX = (x) => run.segments.findLast((segment) => segment.from <= x) ?? run.segments[0];
-const xOf = (mhz, segment = segmentAtFreq(mhz)) => segment.from + mhz - segment.low;
-const freqAt = (x, segment = segmentAtX(x)) => segment.low + x - segment.from;
-const peaks = run.peaks.map(([mhz, height, snr, label, entry]) => ({ mhz, x: xOf(mhz), height, snr, label, entry }));
-peaks.sort((a, b) => Math.abs(b.snr) - Math.abs(a.snr));
+const PLOT_HEIGHT = 300;
+const HINT = "Drag to zoom, and double-click to see all. The arrow keys pan. Click a line to mark it. U is an unidentified line.";
 
-let view = [0, fullWidth];
+/** The highlighted entry's own spectrum. */
 let highlighted = null;
-const visibleSegments = () => run.segments.filter((segment) => segment.to > view[0] && segment.from < view[1]);
+/** The plot under the mouse, and the mouse's place in it. */
+let pointer = null;
 
 /** For each function of the channel, a histogram; or its lowest and highest in each pixel, where channels are finer. */
 function sample(pixels, curves) {
@@ -45,101 +35,45 @@ function sample(pixels, curves) {
   return columns;
 }
 
-/** Round frequencies in each window, as far as there is room to print them. */
-function frequencyTicks(plot) {
-  const spacing = (85 * (view[1] - view[0])) / (plot.width - 80);
-  const power = 10 ** Math.floor(Math.log10(spacing));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= spacing);
-  const ticks = [];
-  for (const segment of visibleSegments()) {
-    const [low, high] = [Math.max(view[0], segment.from), Math.min(view[1], segment.to)].map((x) => freqAt(x, segment));
-    for (let count = Math.ceil(low / step); count * step <= high; count++) {
-      const x = xOf(count * step, segment);
-      if (!(x - ticks.at(-1) < 0.7 * spacing)) ticks.push(x);
-    }
-  }
-  return ticks;
+/** Shades the gaps between windows, and the marked line. */
+function shade(plot) {
+  const band = (from, to, fill) => {
+    const [left, right] = [Math.max(from, view[0]), Math.min(to, view[1])].map((x) => plot.valToPos(x, "x", true));
+    plot.ctx.fillStyle = fill;
+    if (right > left) plot.ctx.fillRect(left, plot.bbox.top, right - left, plot.bbox.height);
+  };
+  for (const segment of run.segments.slice(1)) band(segment.from - gap, segment.from, "#eceef1");
+  const mhz = parseFloat(state.line);
+  if (!isCovered(mhz)) return;
+  const reach = Math.max((0.5 * mhz * run.fwhm_kms) / C_KMS, (3 * (view[1] - view[0])) / plot.width);
+  band(xOf(mhz) - reach, xOf(mhz) + reach, colour("marked"));
 }
 
-/** Gives the strongest peaks a free slot near them, then deals the slots out in order, so that no leaders cross. */
-function placeLabels(slots) {
-  const taken = new Set();
-  const chosen = [];
-  const inView = peaks.filter((peak) => peak.x >= view[0] && peak.x <= view[1]);
-  const homeOf = (peak) => ((peak.x - view[0]) / (view[1] - view[0])) * slots;
-  const isWanted = (peak) => peak.entry === highlighted?.entry;
-  for (const peak of [...inView.filter(isWanted), ...inView.filter((peak) => !isWanted(peak))]) {
-    const home = Math.floor(homeOf(peak));
-    const near = (inView.length > 2 * slots ? [0] : [0, 1, -1, 2, -2, 3, -3]).map((step) => home + step);
-    const slot = near.find((slot) => slot >= 0 && slot < slots && !taken.has(slot));
-    if (slot === undefined) continue;
-    taken.add(slot);
-    chosen.push(peak);
+const bothFrequencies = (mhz) => `${mhzText(mhz)} MHz observed, ${mhzText(mhz / run.doppler)} MHz at rest`;
+
+/** Says what is under the mouse now, so it is called when the view moves too. */
+function updateReadout() {
+  let text = HINT;
+  if (pointer) {
+    const x = pointer.plot.posToVal(pointer.left, "x");
+    const peak = peakAt(pointer.plot, pointer.left);
+    text = x > segmentAtX(x).to ? "Between two windows: there is no data here." : `${bothFrequencies(freqAt(x))}.`;
+    if (peak) text += ` Line at ${mhzText(peak.mhz)} MHz: ${peak.label}, ${peak.height.toPrecision(3)} K, S/N ${peak.snr.toFixed(0)}.`;
   }
-  const places = [...taken].sort((a, b) => a - b).map((slot) => slot + 0.5);
-  return chosen.sort((a, b) => a.x - b.x).map((peak, at) => {
-    // A label that has room stands right above its peak.
-    places[at] = Math.max(Math.min(homeOf(peak), (places[at + 1] ?? Infinity) - 1), (places[at - 1] ?? -1) + 1);
-    return { peak, place: places[at] };
-  });
-}
-
-const LABEL_ROOM = 125;
-
-function drawLabels(plot) {
-  const { ctx, bbox } = plot;
-  const px = uPlot.pxRatio;
-  const slots = Math.floor(bbox.width / (15 * px));
-  ctx.save();
-  Object.assign(ctx, { font: `${12.5 * px}px system-ui, sans-serif`, textAlign: "left", textBaseline: "middle" });
-  ctx.lineWidth = px;
-  const labels = placeLabels(slots);
-  for (const { peak, place } of labels) {
-    const [x, textX] = [plot.valToPos(peak.x, "x", true), bbox.left + (place * bbox.width) / slots];
-    const tip = plot.valToPos(Math.max(peak.height, 0), "y", true) - 14 * px;
-    ctx.fillStyle = colour(peak.entry === null ? "model" : peak.entry === highlighted?.entry ? "own" : "data");
-    ctx.strokeStyle = "#0002";
-    ctx.beginPath();
-    ctx.moveTo(textX, bbox.top - 11 * px);
-    ctx.lineTo(x, bbox.top);
-    ctx.lineTo(x, Math.max(tip, bbox.top));
-    ctx.stroke();
-    ctx.save();
-    ctx.translate(textX, bbox.top - 14 * px);
-    ctx.rotate(-Math.PI / 2);
-    ctx.fillText(peak.label, 0, 0, (LABEL_ROOM - 16) * px);
-    ctx.restore();
-  }
-  ctx.restore();
-  // A canvas says nothing to a screen reader.
-  const [low, high] = view.map((x) => freqAt(x).toFixed(1));
-  plot.root.ariaLabel = `${low} to ${high} MHz: ${labels.map(({ peak }) => peak.label).join(" ")}`;
-}
-
-function shadeGaps(plot) {
-  plot.ctx.fillStyle = "#eceef1";
-  for (const segment of visibleSegments().slice(1)) {
-    const [left, right] = [segment.from - gap, segment.from].map((x) => plot.valToPos(x, "x", true));
-    plot.ctx.fillRect(left, plot.bbox.top, right - left, plot.bbox.height);
-  }
-}
-
-function describeCursor(plot) {
-  if (!(plot.cursor.left >= 0)) return;
-  const x = plot.posToVal(plot.cursor.left, "x");
-  let text = `${freqAt(x).toFixed(2)} MHz observed, ${(freqAt(x) / run.doppler).toFixed(2)} MHz at rest.`;
-  const reach = (6 * (view[1] - view[0])) / plot.width;
-  const peak = peaks.find((peak) => Math.abs(peak.x - x) < reach);
-  if (peak) text += ` Peak at ${peak.mhz.toFixed(2)} MHz: ${peak.label}, ${peak.height.toPrecision(3)} K, S/N ${peak.snr.toFixed(0)}.`;
   byId("readout").replaceChildren(...typeset(text));
 }
 
 function heightRange(plot) {
-  const [low, high] = padded(plot.data.slice(1));
-  if (!byId("magnify").checked) return [low, high];
-  const sizes = plot.data[1].filter((value) => value !== null).map(Math.abs).sort((a, b) => a - b);
-  const limit = 3 * sizes[Math.floor(0.8 * sizes.length)] || high;
-  return [Math.max(low, -limit), Math.min(high, limit)];
+  let [low, high] = padded(plot.data.slice(1));
+  if (state.magnify) {
+    const sizes = plot.data[1].filter((value) => value !== null).map(Math.abs).sort((a, b) => a - b);
+    const limit = 3 * sizes[Math.floor(0.8 * sizes.length)] || high;
+    [low, high] = [Math.max(low, -limit), Math.min(high, limit)];
+  }
+  // Troughs have their labels below them, inside the plot.
+  const hasTroughs = plot.series.length > 4 && peaksInView().some((peak) => peak.height < 0);
+  const room = hasTroughs ? 0.75 * LABEL_ROOM : 0;
+  return [low - ((high - low) * room) / (PLOT_HEIGHT - room), high];
 }
 
 function spectrumPlot(id, { xAxis, yLabel, series, draw, ...options }) {
@@ -151,25 +85,37 @@ function spectrumPlot(id, { xAxis, yLabel, series, draw, ...options }) {
   const plot = new uPlot({
     width: byId(id).clientWidth,
     legend: { show: false },
-    cursor: { y: false, points: { show: false }, drag: { setScale: false }, bind: { dblclick: () => () => zoom(0, fullWidth) } },
+    cursor: { y: false, points: { show: false }, drag: { setScale: false }, bind: { dblclick: () => () => go({ range: "" }) } },
     scales: { x: { time: false, range: () => view }, y: { range: heightRange } },
     axes: [axis({ splits: frequencyTicks, ...xAxis }), axis({ label: yLabel, size: 52, space: 24 })],
     series: [{}, ...series],
-    hooks: { drawClear: [shadeGaps], draw, setSelect: [zoomToSelection], setCursor: [describeCursor] },
+    hooks: { drawClear: [shade], draw: [...draw, updateReadout], setSelect: [zoomToSelection] },
     ...options,
   }, [[], ...series.map(() => [])], byId(id));
   plot.root.role = "img";
+  const leftOf = (event) => event.clientX - plot.over.getBoundingClientRect().left;
+  let pressed = null;
+  plot.root.onmousedown = (event) => (pressed = leftOf(event));
+  plot.root.onclick = (event) => {
+    const peak = Math.abs(leftOf(event) - pressed) <= 3 && peakAt(plot, pressed);
+    if (peak) markLine(peak.mhz);
+  };
+  plot.root.onmousemove = plot.root.onmouseleave = (event) => {
+    const left = leftOf(event);
+    pointer = event.type === "mousemove" && left >= 0 && left <= plot.over.clientWidth ? { plot, left } : null;
+    updateReadout();
+  };
   plot.over.addEventListener("wheel", (event) => {
     if (!event.ctrlKey && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return;
     event.preventDefault();
-    if (event.ctrlKey) scale(event.deltaY > 0 ? 1.25 : 0.8, plot.posToVal(event.offsetX, "x"));
-    else pan(event.deltaX / plot.width);
+    if (event.ctrlKey) scale(event.deltaY > 0 ? 1.25 : 0.8, plot.posToVal(event.offsetX, "x"), { isPassing: true });
+    else pan(event.deltaX / plot.width, { isPassing: true });
   });
   return plot;
 }
 
 const mainPlot = spectrumPlot("main-plot", {
-  height: 330 + LABEL_ROOM,
+  height: PLOT_HEIGHT + LABEL_ROOM,
   padding: [LABEL_ROOM, 24, 0, 0],
   xAxis: { size: 8, values: (_, ticks) => ticks.map(() => "") },
   yLabel: "Brightness (K)",
@@ -177,7 +123,7 @@ const mainPlot = spectrumPlot("main-plot", {
   draw: [drawLabels],
 });
 const residualPlot = spectrumPlot("residual-plot", {
-  height: 150,
+  height: 140,
   padding: [4, 24, 0, 0],
   xAxis: { size: 24, label: "Observed frequency (MHz)", values: (_, ticks) => ticks.map((x) => +freqAt(x + 1e-7).toFixed(4)) },
   yLabel: "Residual, ±3σ",
@@ -186,62 +132,57 @@ const residualPlot = spectrumPlot("residual-plot", {
 });
 
 function redraw() {
-  const own = highlighted?.own;
   const total = (at) => baseline[at] + model[at];
   const limit = (at) => 3 * run.noise_k[Math.floor(at / run.block)];
   const pixels = Math.max(mainPlot.width, 100) * uPlot.pxRatio;
-  mainPlot.setData(sample(pixels, [(at) => data[at], (at) => baseline[at], total, (at) => (own ? own[at] : NaN)]));
+  mainPlot.setData(sample(pixels, [(at) => data[at], (at) => baseline[at], total, (at) => highlighted?.[at] ?? NaN]));
   residualPlot.setData(sample(pixels, [(at) => data[at] - total(at), limit, (at) => -limit(at)]));
 }
 
-function zoom(from, to) {
-  const width = Math.min(fullWidth, Math.max(to - from, 12 * segmentAtX(from).step_mhz));
-  const left = Math.max(0, Math.min((from + to - width) / 2, fullWidth - width));
-  view = [left, left + width];
-  redraw();
+function goToTyped() {
+  const [typed, isRest] = [byId("goto").value.trim(), byId("goto-frame").value === "rest"];
+  const observed = typedFrequencies(typed).map((mhz) => (isRest ? mhz * run.doppler : mhz));
+  const mhz = observed.find(isCovered);
+  if (mhz) go({ range: rangeAround(mhz), line: mhzText(mhz) });
+  const [kind, other] = isRest ? ["rest", "observed"] : ["observed", "rest"];
+  let message = `No window covers the ${kind} frequency ${typed}.`;
+  if (mhz) message = `Went to the ${kind} frequency ${mhzText(isRest ? mhz / run.doppler : mhz)} MHz (${other}: ${mhzText(isRest ? mhz : mhz / run.doppler)} MHz).`;
+  else if (!observed.length) message = `“${typed}” is no frequency. Type one such as 234700, 234 700.5 or 234.7 GHz.`;
+  byId("goto-message").textContent = typed && message;
 }
 
-const pan = (widths) => zoom(...view.map((x) => x + widths * (view[1] - view[0])));
-const scale = (factor, about = (view[0] + view[1]) / 2) => zoom(...view.map((x) => about + factor * (x - about)));
-
-function showFrequency(mhz) {
-  const reach = Math.max((30 * mhz * run.fwhm_kms) / C_KMS, 40 * segmentAtFreq(mhz).step_mhz);
-  zoom(xOf(mhz) - reach, xOf(mhz) + reach);
-  byId("spectrum").scrollIntoView({ block: "nearest" });
-}
-
-function highlight(entry) {
-  const packed = run.molecules[entry]?.case?.own;
-  highlighted = packed === undefined ? null : { entry, own: unpack(packed) };
-  byId("highlight").value = entry;
-  redraw();
-}
-
-run.molecules.forEach((molecule, entry) => {
-  if (molecule && molecule.status !== "rejected") byId("highlight").add(new Option(molecule.name, entry));
+watch(["highlight"], () => {
+  const molecule = run.molecules[entryNamed(state.highlight)];
+  highlighted = molecule?.case ? unpack(molecule.case.own) : null;
+  const listed = run.molecules.filter((each) => each?.case && (each.status !== "rejected" || each === molecule));
+  const options = listed.map((each) => new Option(each.name, each.entry, false, each === molecule));
+  byId("highlight").replaceChildren(new Option("Highlight a species", ""), ...options);
+  byId("highlight-key").hidden = !highlighted;
+  byId("highlight-name").replaceChildren(...typeset(molecule?.case?.legend ?? ""));
 });
-byId("highlight").onchange = ({ target }) => highlight(target.value === "" ? "" : +target.value);
-byId("magnify").onchange = redraw;
+watch(["range", "highlight", "magnify", "line"], () => {
+  byId("magnify").checked = Boolean(state.magnify);
+  byId("goto-message").textContent = "";
+  redraw();
+});
+
+byId("highlight").onchange = ({ target }) => go({ highlight: target.value });
+byId("magnify").onchange = ({ target }) => go({ magnify: target.checked ? "on" : "" });
 byId("pan-left").onclick = () => pan(-0.8);
 byId("pan-right").onclick = () => pan(0.8);
 byId("zoom-in").onclick = () => scale(1 / 3);
 byId("zoom-out").onclick = () => scale(3);
-byId("zoom-all").onclick = () => zoom(0, fullWidth);
-byId("goto").onchange = ({ target }) => {
-  const typed = parseFloat(target.value.replace(",", "."));
-  const mhz = [typed, 1e3 * typed].find((mhz) => mhz >= run.segments[0].low && xOf(mhz) <= segmentAtFreq(mhz).to);
-  if (mhz) showFrequency(mhz);
-  else byId("readout").textContent = `No window covers ${target.value}.`;
-};
+byId("zoom-all").onclick = () => go({ range: "" });
+byId("goto").onkeydown = ({ key }) => key === "Enter" && goToTyped();
+byId("goto-frame").onchange = goToTyped;
 addEventListener("keydown", (event) => {
   if (event.target.matches("input:not([type=checkbox]), select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const keys = byId("molecule").open
     ? { ArrowLeft: "previous", ArrowRight: "next" }
     : { ArrowLeft: "pan-left", ArrowRight: "pan-right", "+": "zoom-in", "-": "zoom-out" };
-  byId(keys[event.key])?.click();
+  if (keys[event.key]) byId(keys[event.key]).click();
 });
 addEventListener("resize", () => {
   for (const plot of [mainPlot, residualPlot]) plot.setSize({ width: byId("spectrum").clientWidth, height: plot.height });
   redraw();
 });
-redraw();

@@ -1,6 +1,7 @@
 //! Drives headless Chromium through its DevTools protocol, over a pipe.
 
 use crate::common::Sandbox;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
@@ -33,11 +34,24 @@ impl Browser {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.events.clear();
-        browser.call("Page.navigate", json!({"url": format!("file://{}", sandbox.path(file).display())}));
-        while browser.events("Page.loadEventFired").is_empty() {
-            browser.receive();
-        }
+        browser.load("Page.navigate", json!({"url": format!("file://{}", sandbox.path(file).display())}));
         browser
+    }
+
+    fn load(&mut self, method: &str, params: Value) {
+        let loads = self.events("Page.loadEventFired").len();
+        self.call(method, params);
+        while self.events("Page.loadEventFired").len() == loads {
+            self.receive();
+        }
+    }
+
+    pub fn reload(&mut self) {
+        self.load("Page.reload", json!({}));
+    }
+
+    pub fn back(&mut self) {
+        self.value::<Value>("new Promise((done) => (addEventListener('popstate', () => done(0)), history.back()))");
     }
 
     fn receive(&mut self) -> Option<Value> {
@@ -72,7 +86,7 @@ impl Browser {
         let expression = format!(
             "(($, $$) => {script})((css) => document.querySelector(css), (css) => [...document.querySelectorAll(css)])"
         );
-        let mut answer = self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
+        let mut answer = self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true, "awaitPromise": true}));
         assert!(
             answer["exceptionDetails"].is_null(),
             "{script}: {answer} {:?}",
@@ -85,13 +99,13 @@ impl Browser {
         self.value(&format!("$$({css:?}).map((each) => each.textContent)"))
     }
 
-    /// Presses the mouse at one share of an element's width, and lets go at another.
-    pub fn drag(&mut self, css: &str, from: f64, to: f64) {
+    /// Sends mouse events, each at a share of an element's width.
+    fn mouse(&mut self, css: &str, events: &[(&str, f64)]) {
         let script =
             format!("($({css:?}).scrollIntoView({{block: 'nearest'}}), $({css:?}).getBoundingClientRect().toJSON())");
         let bounds: Value = self.value(&script);
         let [left, top, width, height] = ["left", "top", "width", "height"].map(|key| bounds[key].as_f64().unwrap());
-        for (kind, share) in [("mouseMoved", from), ("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
+        for (kind, share) in events {
             let (x, y) = (left + share * width, top + 0.5 * height);
             self.call(
                 "Input.dispatchMouseEvent",
@@ -100,8 +114,60 @@ impl Browser {
         }
     }
 
+    /// Presses the mouse at one share of an element's width, and lets go at another.
+    pub fn drag(&mut self, css: &str, from: f64, to: f64) {
+        self.mouse(css, &[("mouseMoved", from), ("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)]);
+    }
+
     pub fn click(&mut self, css: &str) {
         self.drag(css, 0.5, 0.5);
+    }
+
+    pub fn hover(&mut self, css: &str, share: f64) {
+        self.mouse(css, &[("mouseMoved", share)]);
+    }
+
+    /// Presses a key, by its name in the DOM.
+    pub fn key(&mut self, key: &str) {
+        let (code, text) = match key {
+            "Enter" => (13, "\r"),
+            "Tab" => (9, ""),
+            "Escape" => (27, ""),
+            _ => (0, ""),
+        };
+        for (kind, text) in [("keyDown", text), ("keyUp", "")] {
+            let event = json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code});
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    /// Replaces the text of an input.
+    pub fn type_into(&mut self, css: &str, text: &str) {
+        self.value::<Value>(&format!("($({css:?}).focus(), $({css:?}).select())"));
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    pub fn print_to_pdf(&mut self) -> Vec<u8> {
+        let printed = self.call("Page.printToPDF", json!({"preferCSSPageSize": true}));
+        BASE64_STANDARD.decode(printed["data"].as_str().unwrap()).unwrap()
+    }
+
+    /// Clicks something that saves a file into a folder, and waits until it has.
+    pub fn download(&mut self, css: &str, folder: &std::path::Path) {
+        self.call("Page.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+        self.events.retain(|event| event["method"] != "Page.downloadProgress");
+        self.click(css);
+        while self.events("Page.downloadProgress").iter().all(|event| event["state"] == "inProgress") {
+            self.receive();
+        }
+    }
+
+    /// Fails if a script threw, or the browser complained.
+    #[track_caller]
+    pub fn assert_no_errors(&self) {
+        for event in ["Runtime.exceptionThrown", "Log.entryAdded"] {
+            assert!(self.events(event).is_empty(), "{:?}", self.events(event));
+        }
     }
 }
 

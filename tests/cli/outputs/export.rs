@@ -25,6 +25,24 @@ fn the_latex_compiles_with_its_figures_and_names_stay_text() {
 }
 
 #[test]
+fn the_latex_needs_no_editing() {
+    let (sandbox, mut results) = (Sandbox::new(), made_up::awkward());
+    results.findings.assumptions.push("The noise is 2 mK.".into());
+    results.findings.verdicts[4].upper_limit = None;
+    results.findings.verdicts[4].reason = "It has no line in the band.".into();
+    spectuner_mpi::store::write(&sandbox.path("results"), &results).unwrap();
+    sandbox.ok(&["export", "--only", "tables", "--out", "."]);
+    let flags = ["-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "tables"];
+    let log = (0..2).map(|_| Ran::of(sandbox.program("pdflatex").args(flags)).succeeded().stdout).last().unwrap();
+    assert!(!log.contains("Overfull"), "{log}");
+    let species = sandbox.read("species.tex");
+    assert_mentions(&species, &["& 2.4--440 &", "& $>$350 &", "B(T), the temperature is on a bound", "A, all unblended"]);
+    assert!(!sandbox.read("limits.tex").contains("SiO &"));
+    let text = text_of(&sandbox, "tables.pdf");
+    assert_mentions(&text, &["No value for SiO. It has no line in the band.", "The noise is 2 mK.", "(1) It fits"]);
+}
+
+#[test]
 fn a_part_of_the_atlas_and_one_species_can_be_chosen() {
     let sandbox = made_up::sandbox();
     let chosen = ["--species", "13CH3OH", "--range", "90.010,90.095GHz", "--format", "svg"];

@@ -117,3 +117,45 @@ pub fn sandbox() -> Sandbox {
     store::write(&sandbox.path("results"), &results(1400)).unwrap();
     sandbox
 }
+
+/// The same with all that is awkward to show.
+///
+/// There is a second window, after a gap. Methanol has a second component, whose size is loose and whose temperature is
+/// on a bound. Its isotopologue is optically thick, and the third entry's lines are five times too bright. HC₃N's lines
+/// are in the data, unidentified, and so is a trough at 90 290 MHz. Glycine takes the place of the third entry's name.
+pub fn awkward() -> Results {
+    let mut results = results(1400);
+    let Results { survey, findings, settings, .. } = &mut results;
+    settings.spectra.push(spectuner_mpi::settings::Spectrum::of("/data/Orion KL/spectrum.dat"));
+    survey.windows.push(Window { first_mhz: 234_600.0, temp_k: vec![0.0; 600], ..survey.windows[0].clone() });
+    findings.band = Band::new(survey, |_| 1);
+    findings.band.noise_k.fill(NOISE_K as f32);
+    findings.baseline_k = vec![0.0; findings.band.channels()];
+    findings.entries[2].name = "H2NCH2COOH;v=0;".into();
+    findings.verdicts[3].reason = "It fits, but by chance perhaps.".into();
+
+    let second = Component::from_values([6.0, 400.0, 1e16, 5.0, 1.0], false);
+    findings.molecules[0].components.push(second);
+    let mut estimate = Estimate { flags: vec![Flag::AtBound(1)], ..Estimate::new(second, &findings.band) };
+    (estimate.intervals[0], estimate.intervals[1]) = (Some([2.42, 438.0]), Some([350.0, 400.0]));
+    findings.verdicts[0].components.push(estimate);
+    findings.molecules[1].components[0] = Component::from_values([2.0, 90.0, 1e19, 6.0, 0.0], false);
+
+    let forward = ForwardModel::new(findings.band.clone(), &findings.entries, V_LSR_KMS);
+    let layers = || findings.molecules.iter().flat_map(Molecule::layers);
+    findings.model_k = forward.spectrum(layers());
+    let stray = |entry, t_ex_k, column_cm2| Layer { entry, component: Component::from_values([20.0, t_ex_k, column_cm2, 6.0, 0.0], false) };
+    let truth_k = forward.spectrum(layers().chain([stray(2, 120.0, 4e16), stray(3, 120.0, 5e15)]));
+    let observed_mhz = |rest_mhz| shifted_mhz(rest_mhz, V_LSR_KMS);
+    for segment in &findings.band.segments {
+        for at in segment.channels() {
+            let trough_k = 0.5 * (-(segment.freq_mhz(at as f64) - observed_mhz(90_290.0)).powi(2)).exp();
+            findings.band.data_k[at] = truth_k[at] - trough_k as f32 + NOISE_K as f32 * (at as f32 * 2.4).sin();
+        }
+    }
+    for (rest_mhz, peak_k) in [(90_060.0, 0.3), (90_290.0, -0.4)] {
+        findings.lines.push(Feature { freq_mhz: observed_mhz(rest_mhz), peak_k, snr: 100.0 * peak_k, ..Feature::default() });
+    }
+    findings.lines.sort_by(|a, b| a.freq_mhz.total_cmp(&b.freq_mhz));
+    results
+}

@@ -5,3 +5,4 @@ mod evaluate;
 mod export;
 mod made_up;
 mod report;
+mod report_use;

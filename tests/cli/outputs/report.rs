@@ -3,10 +3,10 @@
 use super::browser::Browser;
 use super::made_up::{self, HOSTILE};
 use crate::common::{Ran, Sandbox, assert_mentions, project};
-use spectuner_mpi::report::dossier::Dossiers;
+use spectuner_mpi::report::species::SpeciesReports;
 
 /// The ends of the plotted range in MHz, and its labels.
-fn plotted(browser: &mut Browser) -> ([f64; 2], String) {
+pub fn plotted(browser: &mut Browser) -> ([f64; 2], String) {
     let label: String = browser.value("$('#main-plot .uplot').ariaLabel");
     let words: Vec<&str> = label.splitn(5, ' ').collect();
     ([words[0], words[2]].map(|word| word.parse().unwrap()), words[4].into())
@@ -26,6 +26,7 @@ fn the_report_zooms_sorts_and_opens_a_molecule_offline() {
     assert!((low - 89_963.8).abs() < 1.0 && (high - 90_019.8).abs() < 1.0, "{low} to {high}");
     assert_eq!(labels, "CH₃OH ¹³CH₃OH");
 
+    browser.click("#tab-species");
     // As text, 150 would come before 90.
     let temperatures = |browser: &mut Browser| -> Vec<f64> {
         browser.value("$$('#sheet td:nth-child(3)').map((cell) => +cell.firstChild.textContent)")
@@ -37,7 +38,7 @@ fn the_report_zooms_sorts_and_opens_a_molecule_offline() {
 
     browser.click("#sheet td button");
     assert_eq!(browser.value::<String>("$('dialog[open] h2').innerHTML"), "CH<sub>3</sub>OH");
-    assert_eq!(browser.texts("#gallery b"), ["clean", "clean", "clean", "clean", "missing"]);
+    assert_eq!(browser.texts("#gallery .mark"), ["clean", "clean", "clean", "clean", "missing"]);
     assert_eq!(browser.value::<usize>("$$('#gallery canvas, #diagram canvas').length"), 6);
     browser.click("#next");
     assert_mentions(&browser.texts("#molecule-name")[0], &["</script><script>window.ran=true"]);
@@ -52,9 +53,7 @@ fn the_report_zooms_sorts_and_opens_a_molecule_offline() {
 
     assert_mentions(&browser.texts("#provenance")[0], &[&format!("{HOSTILE}.dat")]);
     assert!(browser.value::<bool>("window.ran === undefined"));
-    for event in ["Runtime.exceptionThrown", "Log.entryAdded"] {
-        assert!(browser.events(event).is_empty(), "{:?}", browser.events(event));
-    }
+    browser.assert_no_errors();
     let requests = browser.events("Network.requestWillBeSent");
     let urls = requests.iter().map(|event| event["request"]["url"].as_str().unwrap());
     assert_eq!(urls.filter(|url| !url.starts_with("data:")).count(), 1, "only the page itself is fetched");
@@ -76,7 +75,7 @@ fn a_million_channels_make_a_small_report_that_still_zooms_to_one_line() {
 fn the_population_diagram_shows_the_data_and_not_the_model() {
     let mut findings = made_up::results(1400).findings;
     findings.band.data_k.iter_mut().for_each(|data_k| *data_k *= 1.5);
-    let levels = Dossiers::new(&findings).of(&findings.verdicts[1]).unwrap().diagram.levels;
+    let levels = SpeciesReports::new(&findings).of(&findings.verdicts[1]).unwrap().diagram.levels;
     assert_eq!(levels.len(), 5);
     for level in levels {
         let expected = 1.5 * 0.339 * 4e15 / (3f64.exp() * 90.0) * (-level.e_up_k / 90.0).exp();
@@ -99,7 +98,7 @@ fn a_run_writes_a_report_in_which_every_species_opens() {
     let sandbox = Sandbox::with_example();
     sandbox.ok(&[]);
     let mut browser = Browser::open(&sandbox, "results/report.html");
-    let open_each = "$$('#tabs button').slice(0, 4).flatMap((tab) => (tab.click(), $$('#sheet td button').map((name) =>
+    let open_each = "$$('#tab-species, #tab-candidates, #tab-limits').flatMap((tab) => (tab.click(), $$('#sheet td button').map((name) =>
         (name.click(), $('#molecule-name').textContent + ' ' + $$('#gallery canvas').length))))";
     let opened: Vec<String> = browser.value(open_each);
     assert!(opened.contains(&"OCS 3".into()) && opened.contains(&"HC7N 4".into()), "{opened:?}");

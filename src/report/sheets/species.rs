@@ -1,0 +1,129 @@
+//! The tables of species: their components, their ratios, and the limits on those that are not detected.
+
+use super::{Builder, Sheet, Sources, flags};
+use crate::identify::findings::{Estimate, Flag, Status, Verdict};
+use crate::physics::combined_kms;
+use crate::report::typeset::{Measure, significant};
+
+pub(super) const INTERVALS: &str = "Intervals are 68 %, and one that is wide or lopsided is given as a range.";
+
+impl Sources<'_> {
+    fn with_status(&self, status: Status) -> impl Iterator<Item = &Verdict> {
+        self.results.findings.verdicts.iter().filter(move |verdict| verdict.status == status)
+    }
+
+    pub(super) fn beam(&self) -> String {
+        format!("a beam of {}″", significant(self.results.findings.band.beam_arcsec(), 3))
+    }
+
+    /// A value on a bound is no measurement, so the other end of its interval is given as a limit.
+    fn parameter(&self, estimate: &Estimate, at: usize) -> Option<Measure> {
+        let (value, interval) = (estimate.component.values()[at], estimate.intervals[at]);
+        if at == 4 {
+            let (frame, source_kms) = (self.results.survey.frame, self.results.findings.v_lsr_kms);
+            let velocity_kms = |offset_kms| frame.velocity_kms(combined_kms(source_kms, offset_kms));
+            return Some(Measure::new(velocity_kms(value), interval.map(|ends| ends.map(velocity_kms))));
+        }
+        (at != 0 || !estimate.component.foreground).then(|| match interval {
+            Some([low, high]) if estimate.flags.contains(&Flag::AtBound(at)) && at != 2 => {
+                if high / value < value / low { Measure::limit('>', low) } else { Measure::limit('<', high) }
+            }
+            _ => Measure::positive(value, interval),
+        })
+    }
+
+    /// A row for each component, and one for an entry that has none.
+    pub(super) fn components(&self, status: Status) -> Sheet {
+        type Item<'a> = (&'a Verdict, usize);
+        fn estimate((verdict, at): Item<'_>) -> Option<&Estimate> {
+            verdict.components.get(at)
+        }
+        let places = |verdict: &Verdict| 0..verdict.components.len().max(1);
+        let rows = self.with_status(status).flat_map(|verdict| places(verdict).map(move |at| (verdict, at))).collect();
+        let parameter = |at: usize| move |row: Item| self.parameter(estimate(row)?, at);
+        let once = |text: fn(&Verdict) -> String| move |(verdict, at): Item| (at == 0).then(|| text(verdict));
+        let flags = |row: Item| {
+            let whole = if row.1 == 0 { self.qualities[row.0.entry].marks() } else { Vec::new() };
+            [whole, estimate(row).map(flags::of_component).unwrap_or_default()].concat()
+        };
+        let frame = self.results.survey.frame;
+        let standard = if frame.is_stated() { frame.standard.specsys() } else { "LSR" };
+        let (id, title, subject) = match status {
+            Status::Accepted => ("species", "Species", "The fitted components of the detected species"),
+            _ => ("candidates", "Candidates", "Candidates: species with some evidence, but too little to be accepted"),
+        };
+        let caption = format!(
+            "{subject}. {INTERVALS} Velocities are in the {standard} frame. Beam N is the column averaged over {}.",
+            self.beam()
+        );
+        Builder::new(rows, |row: Item| (Some(row.0.entry), None))
+            .name(|row| self.naming.entry(row.0.entry))
+            .text("No.", |(verdict, at)| (verdict.components.len() > 1).then(|| (at + 1).to_string()))
+            .number("Size", "arcsec", parameter(0))
+            .number("Tₑₓ", "K", parameter(1))
+            .number("N", "cm⁻²", parameter(2))
+            .number("Beam N", "cm⁻²", |row| {
+                estimate(row).map(|fit| Measure::positive(fit.beam_column_cm2, fit.beam_column_interval))
+            })
+            .number("FWHM", "km s⁻¹", parameter(3))
+            .number("Velocity", "km s⁻¹", parameter(4))
+            .text("Flags", flags)
+            .number("Clean", "lines", once(|verdict| verdict.counts.clean.to_string()))
+            .on_screen()
+            .number("Blended", "lines", once(|verdict| verdict.counts.blended.to_string()))
+            .on_screen()
+            .number("Missing", "lines", once(|verdict| verdict.counts.missing.to_string()))
+            .on_screen()
+            .number("Score", "", once(|verdict| significant(verdict.score, 3)))
+            .on_screen()
+            .note(|(verdict, at)| (at == 0 && status == Status::Candidate).then_some(verdict.reason.as_str()))
+            .titled(id, title, caption)
+    }
+
+    pub(super) fn ratios(&self) -> Sheet {
+        let rows = self.with_status(Status::Accepted).filter_map(|verdict| Some((verdict, verdict.kin.as_ref()?)));
+        let is_thick = |entry: usize| {
+            let estimates = self.with_status(Status::Accepted).filter(|v| v.entry == entry).flat_map(|v| &v.components);
+            estimates.into_iter().any(|estimate| estimate.flags.contains(&Flag::ThickLines))
+        };
+        let caption = format!(
+            "Beam-averaged columns of isotopologues and excited states relative to their parents. {INTERVALS} Thick \
+             lines can hide gas, so a ratio to a thick parent may be only an upper limit."
+        );
+        Builder::new(rows.collect(), |row| (Some(row.0.entry), None))
+            .name(|row| self.naming.entry(row.0.entry))
+            .text("Parent", |row| self.naming.entry(row.1.parent))
+            .number("N / parent's N", "", |(_, kin)| Measure::positive(kin.value, kin.interval))
+            .number("Parent's N / N", "", |(_, kin)| {
+                Measure::positive(kin.value.recip(), kin.interval.map(|[low, high]| [high.recip(), low.recip()]))
+            })
+            .text("Thick lines", |(verdict, kin)| {
+                let both = [(verdict.entry, "own"), (kin.parent, "parent's")].into_iter().filter(|s| is_thick(s.0));
+                both.map(|side| side.1).collect::<Vec<_>>().join(", ")
+            })
+            .titled("ratios", "Ratios", caption)
+    }
+
+    pub(super) fn limits(&self) -> Sheet {
+        let beam_arcsec = self.results.findings.band.beam_arcsec();
+        let assumed = |at: usize| move |verdict: &Verdict| Some(Measure::new(verdict.upper_limit?.values()[at], None));
+        let caption = format!(
+            "Species that were searched for and not detected. Each limit is 3σ, on top of the full model, for the size, \
+             temperature and width given. Beam N is the column averaged over {}.",
+            self.beam()
+        );
+        Builder::new(self.with_status(Status::Rejected).collect(), |verdict: &Verdict| (Some(verdict.entry), None))
+            .name(|verdict| self.naming.entry(verdict.entry))
+            .number("N", "cm⁻²", |verdict| verdict.upper_limit.map(|gas| Measure::limit('<', gas.column_cm2)))
+            .number("Beam N", "cm⁻²", |verdict| {
+                verdict.upper_limit.map(|gas| Measure::limit('<', gas.beam_column_cm2(beam_arcsec)))
+            })
+            .number("Size", "arcsec", assumed(0))
+            .number("Tₑₓ", "K", assumed(1))
+            .number("FWHM", "km s⁻¹", assumed(3))
+            .number("Score", "", |verdict| significant(verdict.score, 3))
+            .on_screen()
+            .note(|verdict| verdict.reason.as_str())
+            .titled("limits", "Not detected", caption)
+    }
+}
