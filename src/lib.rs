@@ -49,6 +49,12 @@ pub mod cube;
 
 pub mod store;
 
+pub mod stack;
+
+pub mod posterior;
+
+pub mod compare;
+
 pub mod cluster;
 
 pub mod pipeline;

@@ -106,6 +106,7 @@ impl Inputs {
             measure::resolve_lines(&settings, &survey, &mut findings);
         }
         measure::run(&settings, &mut findings, executor)?;
+        crate::stack::add_candidates(&mut findings);
         listed.inspect(|listed| listed.cut_down(&mut findings));
         Ok(Results { settings: stated, survey, catalog_identity, findings })
     }

@@ -94,7 +94,8 @@ impl Names {
 
     /// Chemical names and usual spellings, each with the catalogue's formulas, for a page that cannot call this code.
     pub fn aliases(&self) -> Vec<(&'static str, Vec<&str>)> {
-        let spelled = trivial().flat_map(|(name, formulas)| formulas.split(' ').map(move |formula| (name, formula)));
+        let spelled =
+            chemical_names().flat_map(|(name, formulas)| formulas.split(' ').map(move |formula| (name, formula)));
         let pairs = spelled.flat_map(|(name, formula)| [name, formula].map(|alias| (alias, self.spellings(formula))));
         pairs.filter(|(_, formulas)| !formulas.is_empty()).collect()
     }

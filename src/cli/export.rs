@@ -1,17 +1,16 @@
 //! `spectuner-mpi export`.
 
 use super::frequency::{frequency_mhz, range_mhz};
-use crate::catalog::Names;
 use crate::cores;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::report::figure::{self, Atlas, Highlight};
 use crate::report::species::SpeciesReports;
-use crate::report::{self, Naming, typeset};
+use crate::report::{self, Format, Naming, typeset};
 use crate::store::{self, Results, Table};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,12 +62,6 @@ enum Kind {
     Molfit,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
-    Pdf,
-    Svg,
-}
-
 /// Each file's path within the folder, and its content.
 type Files = Vec<(String, Vec<u8>)>;
 
@@ -76,17 +69,21 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(args.strip_mhz.is_none_or(|width| width > 0.0), "--strip must be above zero");
     let files = args.files(&store::read(&args.results)?)?;
     let dir = args.out.clone().unwrap_or_else(|| store::folder_of(&args.results).join(store::folder::EXPORT_FOLDER));
-    // A table may have been edited for the paper since.
+    ensure!(!files.is_empty(), "there is no gallery to draw: give --species some that have a fit or a limit");
+    write_unless_edited(&dir, &files, args.force)?;
+    store::folder::add_to_run(store::folder_of(&args.results), files.iter().map(|(name, _)| dir.join(name)))
+}
+
+/// A table may have been edited for the paper since it was last written.
+pub fn write_unless_edited(dir: &Path, files: &Files, force: bool) -> Result<()> {
     let differs = |(name, new): &&(String, Vec<u8>)| fs::read(dir.join(name)).is_ok_and(|old| old != *new);
-    if let Some((name, _)) = files.iter().filter(|_| !args.force).find(differs) {
+    if let Some((name, _)) = files.iter().filter(|_| !force).find(differs) {
         bail!("{} exists and differs: give --force to replace it, or another --out", dir.join(name).display());
     }
-    cores::map(&files, |(name, content)| store::write_bytes(&dir.join(name), content))
+    cores::map(files, |(name, content)| store::write_bytes(&dir.join(name), content))
         .into_iter()
         .collect::<Result<()>>()?;
-    store::folder::add_to_run(store::folder_of(&args.results), files.iter().map(|(name, _)| dir.join(name)))?;
     let listed: BTreeSet<&str> = files.iter().filter_map(|(name, _)| name.split_inclusive('/').next()).collect();
-    ensure!(!listed.is_empty(), "there is no gallery to draw: give --species some that have a fit or a limit");
     println!("Wrote into {}: {}", dir.display(), Vec::from_iter(listed).join(" "));
     Ok(())
 }
@@ -95,14 +92,14 @@ impl Args {
     fn files(&self, results: &Results) -> Result<Files> {
         let findings = &results.findings;
         let wants = |kind| self.only.is_empty() || self.only.contains(&kind);
-        let (named, reports) = (self.named(findings)?, SpeciesReports::new(findings));
+        let (named, reports) = (findings.named(&self.species)?, SpeciesReports::new(findings));
         let own = || named.iter().filter_map(|verdict| Some((verdict.entry, reports.in_model(verdict)?)));
         let mut files = Files::new();
         if wants(Kind::Atlas) {
             let range_mhz = self.range.unwrap_or([0.0, f64::INFINITY]);
             let (naming, highlight) = (Naming::new(findings), highlight(findings, own()));
             let atlas = Atlas { findings, naming, range_mhz, strip_mhz: self.strip_mhz, highlight };
-            files.extend(self.figure("atlas", atlas.pages()?)?);
+            files.extend(self.format.files("atlas", atlas.pages()?)?);
         }
         if wants(Kind::Gallery) {
             let accepted = findings.verdicts.iter().filter(|verdict| verdict.status == Status::Accepted);
@@ -111,7 +108,9 @@ impl Args {
         }
         if wants(Kind::Tables) {
             files.extend(
-                report::tables(results, &reports).into_iter().map(|(name, text)| (name, text.into())),
+                report::tables(store::folder_of(&self.results), results, &reports)
+                    .into_iter()
+                    .map(|(name, text)| (name, text.into())),
             );
         }
         if wants(Kind::Spectra) {
@@ -123,17 +122,6 @@ impl Args {
         Ok(files)
     }
 
-    /// The verdicts on the entries of `--species`.
-    fn named<'a>(&self, findings: &'a Findings) -> Result<Vec<&'a Verdict>> {
-        let name = |verdict: &Verdict| findings.entries[verdict.entry].name.as_str();
-        let names = Names::new(findings.verdicts.iter().map(name));
-        let mut wanted = BTreeSet::new();
-        for typed in self.species.iter().flat_map(|text| crate::settings::split_names(text)) {
-            wanted.extend(names.entries(&typed).context("--species takes entries that the run searched for")?);
-        }
-        Ok(findings.verdicts.iter().filter(|verdict| wanted.contains(name(verdict))).collect())
-    }
-
     fn galleries(&self, results: &Results, reports: &SpeciesReports, verdicts: Vec<&Verdict>) -> Result<Files> {
         let (findings, frame) = (&results.findings, results.survey.frame);
         let stems = report::file_stems(findings);
@@ -143,22 +131,14 @@ impl Args {
                 log::warn!("{} has no fit or limit to draw", findings.entries[verdict.entry].name);
                 return Ok(files);
             };
-            files.extend(self.figure(&format!("{stem}-lines"), vec![figure::gallery(findings, frame, &report)?])?);
+            files
+                .extend(self.format.files(&format!("{stem}-lines"), vec![figure::gallery(findings, frame, &report)?])?);
             if report.diagram.levels.len() > 1 {
-                files.extend(self.figure(&format!("{stem}-diagram"), vec![figure::diagram(&report)?])?);
+                files.extend(self.format.files(&format!("{stem}-diagram"), vec![figure::diagram(&report)?])?);
             }
             Ok(files)
         };
         Ok(cores::map(verdicts, draw).into_iter().collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// One PDF, or an SVG for each page.
-    fn figure(&self, stem: &str, mut pages: Vec<String>) -> Result<Files> {
-        Ok(match self.format {
-            Format::Pdf => vec![(format!("{stem}.pdf"), figure::pdf(&pages)?)],
-            Format::Svg if pages.len() == 1 => vec![(format!("{stem}.svg"), pages.remove(0).into())],
-            Format::Svg => (1..).zip(pages).map(|(page, svg)| (format!("{stem}/{page:04}.svg"), svg.into())).collect(),
-        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What people type.
 
 mod catalog;
+mod compare;
 pub(crate) mod describe;
 mod evaluate;
 mod example;
@@ -14,9 +15,11 @@ pub(crate) mod job;
 mod manual;
 mod map;
 mod model;
+mod posterior;
 mod refit;
 mod report;
 mod run;
+mod stack;
 mod what;
 
 use crate::cluster::{self, Interrupted, progress};
@@ -82,6 +85,12 @@ enum Command {
     Refit(refit::Args),
     /// Rank the possible carriers of a line
     What(what::Args),
+    /// Stack the lines of a faint molecule, and weigh them against chance
+    Stack(stack::Args),
+    /// Sample the posterior of a molecule's parameters
+    Posterior(posterior::Args),
+    /// Put the columns and abundances of several runs side by side
+    Compare(compare::Args),
     /// Compute the spectrum of a model
     Model(model::Args),
     /// Solve the excitation of a molecule out of LTE, for one cloud or a grid
@@ -106,6 +115,7 @@ impl Command {
             Self::Map(args) => !args.job.dry_run,
             Self::Example(args) => !args.job.dry_run,
             Self::Refit(args) => !args.job.dry_run,
+            Self::Posterior(args) => !args.job.dry_run,
             _ => false,
         }
     }
@@ -120,6 +130,9 @@ impl Command {
             Self::Catalog(args) => catalog::run(args),
             Self::Refit(args) => refit::run(args),
             Self::What(args) => what::run(args),
+            Self::Stack(args) => stack::run(args),
+            Self::Posterior(args) => posterior::run(args),
+            Self::Compare(args) => compare::run(args),
             Self::Model(args) => model::run(args),
             Self::Excite(args) => excite::run(args),
             Self::Report(args) => report::run(args),

@@ -61,6 +61,12 @@ pub fn lead(cluster: &Cluster, inputs: &InputArgs, from: Option<&Path>, job: &Jo
     }
     let work = |at: usize| run_listed(cluster, &surveys[at], from, job);
     let endings = cluster.lead_list(surveys.len(), job.out(), || checksum(&surveys, from), work)?;
+    let finished = surveys.iter().zip(&endings).filter(|(_, ending)| **ending == Ending::Finished);
+    let names: Vec<String> = finished.map(|((name, _), _)| name.clone()).collect();
+    if names.len() > 1 && !endings.contains(&Ending::Interrupted) {
+        // Each survey's own results are safe, whatever becomes of this.
+        super::compare::write_for_job(job.out(), &names).unwrap_or_else(|error| log::warn!("no comparison: {error:#}"));
+    }
     conclude(&surveys, &endings, job)
 }
 

@@ -1,7 +1,7 @@
 //! Every kind of task, so that a rank can rebuild one from its name.
 
 use crate::executor::Decoder;
-use crate::{cube, identify, measure};
+use crate::{cube, identify, measure, posterior};
 use anyhow::{Context, Result};
 
 const KINDS: &[Decoder] = &[
@@ -12,6 +12,7 @@ const KINDS: &[Decoder] = &[
     Decoder::of::<measure::tasks::FitTask>(),
     Decoder::of::<measure::tasks::EditTask>(),
     Decoder::of::<measure::tasks::LimitTask>(),
+    Decoder::of::<posterior::chain::ChainTask>(),
     Decoder::of::<cube::overview::OverviewTask>(),
     Decoder::of::<cube::tile::ProbeTask>(),
     Decoder::of::<cube::tile::Tile>(),

@@ -37,6 +37,18 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// The verdicts on the entries that some typed names mean. Each text may hold several, between commas.
+    pub fn named(&self, texts: &[String]) -> anyhow::Result<Vec<&Verdict>> {
+        let name = |verdict: &Verdict| self.entries[verdict.entry].name.as_str();
+        let (names, mut wanted) = (crate::catalog::Names::new(self.verdicts.iter().map(name)), Vec::new());
+        for typed in texts.iter().flat_map(|text| crate::settings::split_names(text)) {
+            wanted.extend(
+                names.entries(&typed).map_err(|error| error.context("name a species that the run searched for"))?,
+            );
+        }
+        Ok(self.verdicts.iter().filter(|verdict| wanted.contains(&name(verdict))).collect())
+    }
+
     /// The accepted entries first, and each kind by its score.
     pub(crate) fn sort_verdicts(&mut self) {
         self.verdicts.sort_by(|a, b| a.status.cmp(&b.status).then(b.score.total_cmp(&a.score)));

@@ -138,6 +138,9 @@ struct Trial {
     sticks: Vec<Stick>,
 }
 
+/// The logarithm of an entry's prior, and the kinds of gas in which it is tried.
+type Trials = (f64, Vec<Trial>);
+
 /// Tries entries on any number of lines of one run.
 pub struct Inquirer<'a> {
     findings: &'a Findings,
@@ -145,7 +148,7 @@ pub struct Inquirer<'a> {
     /// The data, the model and the noise, smoothed to the line width.
     smoothed_k: [Vec<f32>; 3],
     /// For each entry, in emission and in absorption, once a line has called for it.
-    trials: Vec<[OnceLock<(f64, Vec<Trial>)>; 2]>,
+    trials: Vec<[OnceLock<Trials>; 2]>,
 }
 
 impl<'a> Inquirer<'a> {
@@ -182,7 +185,8 @@ impl<'a> Inquirer<'a> {
                 return None;
             }
             let absorbs = wanted_k < 0.0;
-            let (odds, trials) = self.trials[entry][usize::from(absorbs)].get_or_init(|| self.trials_of(entry, absorbs));
+            let (odds, trials) =
+                self.trials[entry][usize::from(absorbs)].get_or_init(|| self.trials_of(entry, absorbs));
             let suspects = trials.iter().filter_map(|trial| self.judge(entry, trial, freq_mhz, reach_kms, wanted_k));
             suspects.max_by(|a, b| a.score.total_cmp(&b.score)).map(|best| Suspect { score: best.score + odds, ..best })
         };
@@ -201,8 +205,7 @@ impl<'a> Inquirer<'a> {
         start..end
     }
 
-    /// The logarithm of the entry's prior, and the kinds of gas in which it is tried.
-    fn trials_of(&self, index: usize, absorbs: bool) -> (f64, Vec<Trial>) {
+    fn trials_of(&self, index: usize, absorbs: bool) -> Trials {
         let (entry, band) = (&self.findings.entries[index], &self.findings.band);
         let usual = Component { column_cm2: 1.0, ..self.assumed.component(index) };
         let gases = match absorbs {
@@ -217,7 +220,8 @@ impl<'a> Inquirer<'a> {
                 sticks.extend(self.stick(entry, start..start + count, &gas));
                 start += count;
             }
-            let merit = |(stick, at): &(Stick, usize)| stick.opacity * stick.opaque_k.abs() / f64::from(band.noise_k[*at]);
+            let merit =
+                |(stick, at): &(Stick, usize)| stick.opacity * stick.opaque_k.abs() / f64::from(band.noise_k[*at]);
             sticks.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
             Trial { gas, sticks: sticks.into_iter().take(STICKS).map(|(stick, _)| stick).collect() }
         };
@@ -271,7 +275,7 @@ impl<'a> Inquirer<'a> {
         }
         let astray = FWHM_PER_SIGMA * (gas.offset_kms - trial.gas.offset_kms) / findings.fwhm_kms;
         let excess = (column_cm2 / findings.bounds[2][1]).ln().max(0.0);
-        (column_cm2 < 1e28 && gain.is_finite()).then(|| Suspect {
+        (column_cm2 < 1e28 && gain.is_finite()).then_some(Suspect {
             entry: index,
             line,
             offset_kms: gas.offset_kms,

@@ -92,7 +92,6 @@ pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Exec
 }
 
 /// The last fit of the molecule that holds an entry, which must be in the model, and the model without it.
-#[allow(dead_code)]
 pub(crate) fn last_fit(
     settings: &Settings,
     findings: &Findings,

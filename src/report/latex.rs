@@ -11,7 +11,7 @@ const LONGEST_CELL: usize = 36;
 /// Each file's name and text: the sheets that have rows, the notes, and then a document that shows them all.
 pub fn files(sheets: &[Sheet], notes: &[&str]) -> Vec<(String, String)> {
     let tables = sheets.iter().filter(|sheet| !sheet.rows.is_empty());
-    let mut parts: Vec<(&str, String)> = tables.map(|sheet| (sheet.id, table(sheet))).collect();
+    let mut parts: Vec<(&str, String)> = tables.map(|sheet| (sheet.id, table(sheet, true))).collect();
     if !notes.is_empty() {
         let sentences: String = notes.iter().map(|note| text(note) + "\n").collect();
         let notes = format!("{{\\footnotesize\\raggedright\\noindent\\textbf{{Assumptions.}}\n{sentences}\\par}}\n");
@@ -22,20 +22,30 @@ pub fn files(sheets: &[Sheet], notes: &[&str]) -> Vec<(String, String)> {
         "\\documentclass[a4paper]{{article}}\n\\usepackage[margin=15mm]{{geometry}}\n\
          \\usepackage{{booktabs,longtable}}\n\\begin{{document}}\n{inputs}\\end{{document}}\n"
     );
-    let version = format!("% spectuner-mpi, format_version {FORMAT_VERSION}. Needs booktabs and longtable.\n");
     let files = parts.into_iter().chain([("tables", document)]);
-    files.map(|(stem, text)| (format!("{stem}.tex"), version.clone() + &text)).collect()
+    files.map(|(stem, text)| (format!("{stem}.tex"), heading() + &text)).collect()
+}
+
+/// Some sheets in one file. Only the first has a label, as they are parts of one table.
+pub fn file(sheets: &[Sheet]) -> String {
+    (0..).zip(sheets).fold(heading(), |text, (part, sheet)| text + &table(sheet, part == 0))
+}
+
+fn heading() -> String {
+    format!("% spectuner-mpi, format_version {FORMAT_VERSION}. Needs booktabs and longtable.\n")
 }
 
 /// One sheet. Its flags and notes are explained under it, where rows with no numbers are listed too.
-pub fn table(sheet: &Sheet) -> String {
+fn table(sheet: &Sheet, is_labelled: bool) -> String {
     let of_kind = |kind| (0..sheet.columns.len()).filter(move |&at| sheet.columns[at].kind == kind);
     let is_printed = |at: &usize| !sheet.columns[*at].screen_only;
-    let has_numbers = |row: &&Row| row.continues || of_kind(Kind::Number).filter(is_printed).any(|at| !row.cells[at].is_empty());
+    let has_numbers =
+        |row: &&Row| row.continues || of_kind(Kind::Number).filter(is_printed).any(|at| !row.cells[at].is_empty());
     let (rows, blank): (Vec<&Row>, Vec<&Row>) = sheet.rows.iter().partition(has_numbers);
     let is_used = |at: &usize| rows.iter().any(|row| !row.cells[*at].is_empty());
     let printed: Vec<usize> = (0..sheet.columns.len()).filter(is_printed).filter(is_used).collect();
-    let line = |cell: &mut dyn FnMut(usize) -> String| printed.iter().map(|&at| cell(at)).collect::<Vec<_>>().join(" & ");
+    let line =
+        |cell: &mut dyn FnMut(usize) -> String| printed.iter().map(|&at| cell(at)).collect::<Vec<_>>().join(" & ");
 
     let (mut body, mut flags, mut notes) = (String::new(), BTreeSet::<&FlagMark>::new(), Vec::<&str>::new());
     for (index, row) in rows.iter().enumerate() {
@@ -60,7 +70,9 @@ pub fn table(sheet: &Sheet) -> String {
 
     let mut omitted: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for row in blank {
-        let plain = |kind| of_kind(kind).find_map(|at| if let Cell::Plain(text) = &row.cells[at] { Some(&**text) } else { None });
+        let plain = |kind| {
+            of_kind(kind).find_map(|at| if let Cell::Plain(text) = &row.cells[at] { Some(&**text) } else { None })
+        };
         omitted.entry(plain(Kind::Note).unwrap_or_default()).or_default().extend(plain(Kind::Name).map(text));
     }
     let flags: Vec<String> = flags.iter().map(|mark| text(&format!("{}, {}", mark.letter, mark.meaning))).collect();
@@ -75,19 +87,20 @@ pub fn table(sheet: &Sheet) -> String {
         return format!("{{\\footnotesize\\raggedright\\noindent {caption}\\par\n{footer}}}\\bigskip\n");
     }
 
-    let align: String = printed.iter().map(|&at| if sheet.columns[at].kind == Kind::Number { 'r' } else { 'l' }).collect();
+    let align: String =
+        printed.iter().map(|&at| if sheet.columns[at].kind == Kind::Number { 'r' } else { 'l' }).collect();
+    let label = if is_labelled { format!("\\label{{tab:{}}}", sheet.id) } else { String::new() };
     let unit = |unit: &str| if unit.is_empty() { String::new() } else { format!("({})", text(unit)) };
-    let mut head = format!("\\toprule\n{} \\\\\n", line(&mut |at| text(&sheet.columns[at].head)));
+    let mut head = format!("\\toprule\n{} \\\\\n", line(&mut |at| wrapped(&sheet.columns[at].head, 20)));
     if printed.iter().any(|&at| !sheet.columns[at].unit.is_empty()) {
         head += &format!("{} \\\\\n", line(&mut |at| unit(sheet.columns[at].unit)));
     }
     format!(
         "{{\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}\\setlength{{\\LTcapwidth}}{{\\linewidth}}\
          \\setlength{{\\LTpost}}{{4pt}}\\renewcommand{{\\arraystretch}}{{1.35}}\n\\begin{{longtable}}{{@{{}}{align}@{{}}}}\n\
-         \\caption{{{caption}}}\\label{{tab:{}}} \\\\\n{head}\\midrule\n\\endfirsthead\n\
+         \\caption{{{caption}}}{label} \\\\\n{head}\\midrule\n\\endfirsthead\n\
          \\caption[]{{continued.}} \\\\\n{head}\\midrule\n\\endhead\n\\bottomrule\n\\endfoot\n\
-         {body}\\end{{longtable}}\n\\raggedright\n{footer}}}\\bigskip\n",
-        sheet.id
+         {body}\\end{{longtable}}\n\\raggedright\n{footer}}}\\bigskip\n"
     )
 }
 
@@ -108,7 +121,11 @@ fn wrapped(plain: &str, most: usize) -> String {
         }
     }
     let lines: Vec<String> = lines.iter().map(|line| text(line.trim_end())).collect();
-    if lines.len() == 1 { lines.concat() } else { format!(r"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{}\end{{tabular}}", lines.join(r"\\")) }
+    if lines.len() == 1 {
+        lines.concat()
+    } else {
+        format!(r"\begin{{tabular}}[t]{{@{{}}l@{{}}}}{}\end{{tabular}}", lines.join(r"\\"))
+    }
 }
 
 fn measure(Measure { digits, errors, power, .. }: &Measure) -> String {

@@ -14,8 +14,9 @@ const GENERIC: [&str; 5] = ["spectrum", "spectra", "spec", "data", "cube"];
 pub fn source_name(settings: &Settings) -> Option<String> {
     let text = |name: Option<&std::ffi::OsStr>| name.map(|name| name.to_string_lossy().into_owned());
     let file = &settings.spectra.first().map_or(Path::new(""), |spectrum| &spectrum.file);
-    let stem = text(file.file_stem()).filter(|stem| settings.spectra.len() == 1 && !GENERIC.contains(&&*stem.to_lowercase()));
-    stem.or_else(|| text(file.parent()?.file_name()))
+    let stem =
+        text(file.file_stem()).filter(|stem| settings.spectra.len() == 1 && !GENERIC.contains(&&*stem.to_lowercase()));
+    settings.name.clone().or(stem).or_else(|| text(file.parent()?.file_name()))
 }
 
 /// A file name for each entry that is safe in a shell and in LaTeX, and distinct in any letter case.

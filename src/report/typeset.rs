@@ -96,7 +96,7 @@ fn power_of(value: f64) -> (Option<i32>, String) {
 }
 
 /// With no more digits than so many, before the point too.
-fn rough(value: f64, digits: i32) -> String {
+pub fn rough(value: f64, digits: i32) -> String {
     let step = 10f64.powi(magnitude(value) + 1 - digits);
     significant((value / step).round() * step, digits)
 }
@@ -129,7 +129,8 @@ impl Measure {
         };
         let Some([low, high]) = interval.filter(is_wide) else { return Self::new(exact, interval) };
         let (exponent, power) = power_of(if high < 1e4 { low } else { low.max(0.01 * high) });
-        let scaled = |value: f64, exponent: Option<i32>, digits| rough(value / 10f64.powi(exponent.unwrap_or(0)), digits);
+        let scaled =
+            |value: f64, exponent: Option<i32>, digits| rough(value / 10f64.powi(exponent.unwrap_or(0)), digits);
         let (digits, power) = match (low > 0.0, high.is_finite()) {
             (true, true) if high > 1000.0 * low => {
                 let alone = |end: f64| scaled(end, power_of(end).0, 1) + &power_of(end).1;

@@ -13,6 +13,7 @@ const MAX_BYTES: u64 = 16 << 20;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
+    name: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     catalog: Vec<PathBuf>,
     #[serde(deserialize_with = "some_one_or_many")]
@@ -62,6 +63,7 @@ impl Settings {
         });
         ensure!(file.v_lsr_kms.is_none() || file.redshift.is_empty(), "give v_lsr_kms or redshift, not both");
         let mut settings = Self {
+            name: file.name,
             spectra: spectra.collect(),
             catalog: file.catalog.into_iter().map(locate).collect(),
             species: file.species.map_or(Selection::All, |names| Selection::parse(&names)),

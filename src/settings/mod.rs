@@ -18,6 +18,8 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// The source's, for titles.
+    pub name: Option<String>,
     pub spectra: Vec<Spectrum>,
     /// Later files lie on top of earlier ones. Empty: the catalogue in the user's cache.
     pub catalog: Vec<PathBuf>,
@@ -55,6 +57,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            name: None,
             spectra: Vec::new(),
             catalog: Vec::new(),
             species: Selection::default(),

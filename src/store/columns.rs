@@ -61,7 +61,7 @@ impl<'a> Table<'a> {
         self.with(name, Cells::Numbers(cells.map(|cell| cell.into().unwrap_or(f64::NAN)).collect()))
     }
 
-    pub(super) fn counts(self, name: &str, cells: impl Iterator<Item = usize>) -> Self {
+    pub fn counts(self, name: &str, cells: impl Iterator<Item = usize>) -> Self {
         self.with(name, Cells::Counts(cells.map(|count| count as u64).collect()))
     }
 

@@ -109,7 +109,8 @@ impl<'a> Atlas<'a> {
         let limit_k = heights_k.get(2).map_or(f64::INFINITY, |third_k| (3.0 * third_k).max(30.0 * noise_k));
         let [low, high] = extent(data.iter().chain(&model).map(|point| point[1].clamp(-limit_k, limit_k)));
         let (troughs, peaks): (Vec<&Feature>, Vec<&Feature>) = peaks.iter().partition(|peak| peak.peak_k < 0.0);
-        let room_k = if troughs.is_empty() { 0.0 } else { (high - low) * TROUGH_ROOM / (SPECTRUM_HEIGHT - TROUGH_ROOM) };
+        let room_k =
+            if troughs.is_empty() { 0.0 } else { (high - low) * TROUGH_ROOM / (SPECTRUM_HEIGHT - TROUGH_ROOM) };
         let ranges = [x_range, [low - room_k, high]];
         let panel = Panel { page, corner: [LEFT_MARGIN, top], size: [WIDTH, SPECTRUM_HEIGHT], ranges };
         self.labels(&panel, peaks)?;

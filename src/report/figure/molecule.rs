@@ -27,8 +27,16 @@ pub fn gallery(findings: &Findings, frame: Frame, report: &SpeciesReport) -> Res
     })
 }
 
-fn stamp(page: &Page, [left, top]: Point, findings: &Findings, frame: Frame, report: &SpeciesReport, line: &Prediction) -> Result<()> {
-    let velocity_kms = |channel| frame.velocity_kms(C_KMS * (1.0 - line.segment.freq_mhz(channel) / line.line.rest_mhz));
+fn stamp(
+    page: &Page,
+    [left, top]: Point,
+    findings: &Findings,
+    frame: Frame,
+    report: &SpeciesReport,
+    line: &Prediction,
+) -> Result<()> {
+    let velocity_kms =
+        |channel| frame.velocity_kms(C_KMS * (1.0 - line.segment.freq_mhz(channel) / line.line.rest_mhz));
     let steps = |value: &dyn Fn(usize) -> f32| histogram(line.view.clone(), velocity_kms, value);
     let data = steps(&|at| findings.band.data_k[at] - findings.baseline_k[at]);
     let (model, own) = (steps(&|at| findings.model_k[at]), steps(&|at| report.own_k[at]));
@@ -97,6 +105,8 @@ fn symbol(page: &Page, [x, y]: Point, reading: Reading) -> Result<()> {
         Reading::Measured => page.dot([x, y], 1.4, DATA),
         Reading::Thick => page.line(triangle(1.0), DATA, 0.5),
         Reading::Unseen => page.fill(triangle(-1.0), MODEL),
-        Reading::Outshone => [-1.8, 1.8].iter().try_for_each(|d| page.line([[x - 1.8, y - d], [x + 1.8, y + d]], MODEL, 0.6)),
+        Reading::Outshone => {
+            [-1.8, 1.8].iter().try_for_each(|d| page.line([[x - 1.8, y - d], [x + 1.8, y + d]], MODEL, 0.6))
+        }
     }
 }

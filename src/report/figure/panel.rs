@@ -148,6 +148,14 @@ impl Panel<'_, '_> {
 
     /// The frame with its ticks, and the numbers of the y axis and perhaps of the x axis.
     pub fn frame(&self, number_x: bool) -> Result<()> {
+        self.framed(number_x, true)
+    }
+
+    pub fn frame_with_x_only(&self) -> Result<()> {
+        self.framed(true, false)
+    }
+
+    fn framed(&self, number_x: bool, has_y: bool) -> Result<()> {
         let [[left, top], [width, height]] = [self.corner, self.size];
         let (right, bottom) = (left + width, top + height);
         for (value, number) in ticks(self.ranges[0], (width / 45.0).max(4.0)) {
@@ -158,7 +166,7 @@ impl Panel<'_, '_> {
                 self.page.text(&number, [x, bottom + 6.5], CENTRED)?;
             }
         }
-        let has_room = |tick: &(f64, Option<String>)| tick.1.is_some() || height > 40.0;
+        let has_room = |tick: &(f64, Option<String>)| has_y && (tick.1.is_some() || height > 40.0);
         for (value, number) in ticks(self.ranges[1], (height / 15.0).clamp(3.0, 7.0)).into_iter().filter(has_room) {
             let (y, length) = (self.place([0.0, value])[1], if number.is_some() { 3.0 } else { 1.5 });
             self.page.line([[left, y], [left + length, y]], BLACK, 0.4)?;
@@ -177,7 +185,7 @@ impl Panel<'_, '_> {
 }
 
 /// All ticks of an axis, with the text of at most `most` round ones.
-fn ticks([low, high]: [f64; 2], most: f64) -> Vec<(f64, Option<String>)> {
+pub fn ticks([low, high]: [f64; 2], most: f64) -> Vec<(f64, Option<String>)> {
     let rough = RangedCoordf64::from(0.0..high - low).key_points(most as usize + 1);
     let Some(&step) = rough.get(1) else { return Vec::new() };
     let decimals = (-(step.log10() + 1e-6).floor()).max(0.0);

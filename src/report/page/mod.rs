@@ -3,6 +3,7 @@
 mod molecule;
 mod spectrum;
 
+use super::follow_ups::FollowUps;
 use super::sheets::{Quality, Sources};
 use super::species::{Mark, SpeciesReports};
 use super::typeset::{fixed, significant};
@@ -41,16 +42,21 @@ pub fn write(dir: &Path, results: &Results) -> Result<()> {
     let findings = &results.findings;
     let (naming, reports) = (Naming::new(findings), SpeciesReports::new(findings));
     let tables = || -> Result<_> {
+        let follow_ups = &FollowUps::of(dir, findings, &reports.whole);
         let described = cores::map(&findings.verdicts, |verdict| {
             let report = reports.of(verdict);
-            (report.as_ref().map(Quality::of), json(&Molecule::new(findings, &naming, verdict, report)))
+            let quality = report.as_ref().map(Quality::of);
+            (
+                quality,
+                Molecule::new(findings, &naming, verdict, report, follow_ups).and_then(|molecule| json(&molecule)),
+            )
         });
         let mut molecules = vec![String::from("null"); findings.entries.len()];
         let mut qualities = vec![Quality::default(); findings.entries.len()];
         for (verdict, (quality, json)) in findings.verdicts.iter().zip(described) {
             (molecules[verdict.entry], qualities[verdict.entry]) = (json?, quality.unwrap_or_default());
         }
-        let sheets = Sources { results, naming: &naming, qualities: &qualities }.all();
+        let sheets = Sources { results, naming: &naming, qualities: &qualities, follow_ups }.all();
         Ok([("run-molecules", format!("[{}]", molecules.join(","))), ("run-sheets", json(&sheets)?)])
     };
     let (tables, spectrum) = cores::join(tables, || json(&Spectrum::new(results, &naming, &reports.whole)));
@@ -91,7 +97,7 @@ fn headlines(results: &Results) -> Vec<(String, String)> {
     let mut headlines = vec![
         (identified.to_string(), format!("of {} lines identified", findings.lines.len())),
         (count(Status::Accepted), format!("of {} entries accepted", findings.verdicts.len())),
-        (count(Status::Candidate), "candidates".into()),
+        (count(Status::Candidate), if count(Status::Candidate) == "1" { "candidate" } else { "candidates" }.into()),
         (fixed(frame.velocity_kms(findings.v_lsr_kms), 1), format!("km/s source velocity ({})", frame.velocity_name())),
     ];
     let chance = |rate: f64| (format!("{} %", fixed(100.0 * rate, 1)), "chance matches expected".into());

@@ -2,9 +2,11 @@
 
 use super::spectrum::{largest, pack};
 use crate::identify::findings::{Findings, Status, Verdict};
+use crate::report::follow_ups::FollowUps;
 use crate::report::species::{Basis, Diagram, Prediction, SpeciesReport};
-use crate::report::{Naming, typeset};
+use crate::report::{Naming, figure, typeset};
 use crate::survey::band::BLOCK;
+use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -16,7 +18,21 @@ pub struct Molecule<'a> {
     status: Status,
     reason: &'a str,
     case: Option<Case>,
+    figures: Vec<Figure>,
 }
+
+#[derive(Serialize)]
+struct Figure {
+    title: &'static str,
+    note: &'static str,
+    image: String,
+}
+
+const STACK: &str = "Left: the data around each line, less all other species, averaged with the weights of the predicted \
+    lines; blue is the model. Middle: the matched filter against velocity. Right: the same filter far from the source's \
+    velocity, and in red, at it.";
+const POSTERIOR: &str =
+    "The dark and the light regions hold 68 % and 95 % of the samples. Numbers after a name count components.";
 
 #[derive(Serialize)]
 struct Case {
@@ -41,16 +57,28 @@ struct Stamp {
 }
 
 impl<'a> Molecule<'a> {
-    pub fn new(findings: &'a Findings, naming: &'a Naming, verdict: &'a Verdict, report: Option<SpeciesReport>) -> Self {
+    pub fn new(
+        findings: &'a Findings,
+        naming: &'a Naming,
+        verdict: &'a Verdict,
+        report: Option<SpeciesReport>,
+        follow_ups: &FollowUps,
+    ) -> Result<Self> {
         let entry = &findings.entries[verdict.entry];
-        Self {
+        let stacks = follow_ups.stacks.iter().filter(|stack| stack.species == entry.name);
+        let posteriors = follow_ups.posteriors.iter().filter(|posterior| posterior.species == entry.name);
+        let drawn = stacks.map(|stack| ("Stacked lines", STACK, figure::stack(stack)));
+        let drawn = drawn.chain(posteriors.map(|posterior| ("Posterior", POSTERIOR, figure::corner(posterior))));
+        let figures = drawn.map(|(title, note, svg)| Ok(Figure { title, note, image: figure::data_address(&svg?) }));
+        Ok(Self {
             name: naming.entry(verdict.entry),
             entry: &entry.name,
             origin: &entry.origin,
             status: verdict.status,
             reason: &verdict.reason,
             case: report.map(|report| case(findings, verdict, report)),
-        }
+            figures: figures.collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -59,7 +87,7 @@ fn case(findings: &Findings, verdict: &Verdict, report: SpeciesReport) -> Case {
     let mut blocks: BTreeSet<usize> = views.flat_map(|view| view.start / BLOCK..view.end.div_ceil(BLOCK)).collect();
     if verdict.status != Status::Rejected {
         // Outside the gallery, only what could be told from the noise is worth its bytes.
-        let pairs = report.own_k.chunks_exact(BLOCK).zip(findings.band.noise_k.iter().step_by(BLOCK)).enumerate();
+        let pairs = report.own_k.chunks(BLOCK).zip(findings.band.noise_k.iter().step_by(BLOCK)).enumerate();
         blocks.extend(pairs.filter(|(_, (own_k, noise_k))| largest(own_k) > 0.5 * **noise_k).map(|pair| pair.0));
     }
     let stamp = |predicted: &Prediction| Stamp {

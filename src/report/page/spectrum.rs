@@ -58,10 +58,11 @@ impl<'a> Spectrum<'a> {
             let suspects = inquirer.rivals(peak.freq_mhz, findings.fwhm_kms).ok()?.suspects;
             Some(suspects.iter().take(MOST_CARRIERS).map(|suspect| candidate(results, suspect)).collect())
         };
-        let peaks = findings.lines.iter().zip(cores::map_batched(&findings.lines, 50, carriers)).map(|(peak, carriers)| {
-            let entry = peak.carrier.as_ref().map(|carrier| carrier.entry);
-            Peak(peak.freq_mhz, peak.peak_k as f32, peak.snr as f32, naming.peak(peak), entry, carriers)
-        });
+        let peaks =
+            findings.lines.iter().zip(cores::map_batched(&findings.lines, 50, carriers)).map(|(peak, carriers)| {
+                let entry = peak.carrier.as_ref().map(|carrier| carrier.entry);
+                Peak(peak.freq_mhz, peak.peak_k as f32, peak.snr as f32, naming.peak(peak), entry, carriers)
+            });
         Self {
             block: BLOCK,
             channels: band.channels(),

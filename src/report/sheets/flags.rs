@@ -59,6 +59,10 @@ impl Quality {
     pub(super) fn marks(self) -> Vec<FlagMark> {
         let poor = grave("P", "a poor fit: over a third of the strongest unblended lines do not match the model");
         let thick = grave("A", "all unblended lines are optically thick, so none measures the column");
-        [(self.is_poor, poor), (self.is_all_thick, thick)].into_iter().filter(|pair| pair.0).map(|pair| pair.1).collect()
+        [(self.is_poor, poor), (self.is_all_thick, thick)]
+            .into_iter()
+            .filter(|pair| pair.0)
+            .map(|pair| pair.1)
+            .collect()
     }
 }

@@ -7,7 +7,8 @@ use crate::report::typeset::{self, fixed, significant};
 
 impl Sources<'_> {
     fn others(&self, feature: &Feature) -> String {
-        let share = |&(entry, share): &(usize, f64)| format!("{} {} %", self.naming.entry(entry), fixed(100.0 * share, 0));
+        let share =
+            |&(entry, share): &(usize, f64)| format!("{} {} %", self.naming.entry(entry), fixed(100.0 * share, 0));
         feature.others.iter().map(share).collect::<Vec<_>>().join("; ")
     }
 
@@ -15,7 +16,8 @@ impl Sources<'_> {
         let findings = &self.results.findings;
         let rows = findings.lines.iter().filter_map(|feature| Some((feature, feature.carrier.as_ref()?))).collect();
         let line = |carrier: &Carrier| &findings.entries[carrier.entry].lines[carrier.line];
-        let of_molecule = |carrier: &Carrier, text: String| findings.entries[carrier.entry].is_molecule().then_some(text);
+        let of_molecule =
+            |carrier: &Carrier, text: String| findings.entries[carrier.entry].is_molecule().then_some(text);
         let caption = "Identified lines. The peak is that of the data, smoothed to the line width, and is negative in \
             absorption. The share is the part of it that the species supplies, and τ is the line's opacity.";
         Builder::new(rows, |(feature, carrier): (&Feature, &Carrier)| (Some(carrier.entry), Some(feature.freq_mhz)))

@@ -1,12 +1,16 @@
 //! The tables that people read, in one form for the page and for LaTeX.
 
 mod flags;
+mod follow_ups;
 mod lines;
 mod species;
+mod totals;
 
 pub use flags::{FlagMark, Quality};
+pub use follow_ups::{comparison, quantity_label};
 
 use super::Naming;
+use super::follow_ups::FollowUps;
 use super::typeset::Measure;
 use crate::cores;
 use crate::identify::findings::Status;
@@ -113,7 +117,10 @@ impl<T: Copy + Sync> Builder<T> {
             let continues = entry.is_some() && freq_mhz.is_none() && std::mem::replace(&mut last, entry) == entry;
             Row { entry, freq_mhz, continues, cells: Vec::new() }
         };
-        Self { sheet: Sheet { rows: items.iter().map(|&item| link(item)).map(row).collect(), ..Sheet::default() }, items }
+        Self {
+            sheet: Sheet { rows: items.iter().map(|&item| link(item)).map(row).collect(), ..Sheet::default() },
+            items,
+        }
     }
 
     fn add<C: Into<Cell>>(mut self, head: &str, unit: &'static str, kind: Kind, cell: impl Fn(T) -> C + Sync) -> Self {
@@ -168,17 +175,25 @@ pub struct Sources<'a> {
     pub naming: &'a Naming<'a>,
     /// For each entry.
     pub qualities: &'a [Quality],
+    pub follow_ups: &'a FollowUps,
 }
 
 impl Sources<'_> {
     pub fn all(&self) -> Vec<Sheet> {
-        vec![
+        let optional = |sheet: Sheet| Some(sheet).filter(|sheet| !sheet.rows.is_empty());
+        let usual = [
             self.components(Status::Accepted),
             self.ratios(),
             self.components(Status::Candidate),
             self.limits(),
             self.identified(),
             self.unidentified(),
-        ]
+        ];
+        optional(self.totals())
+            .into_iter()
+            .chain(usual)
+            .chain(optional(self.stacks()))
+            .chain(optional(self.posteriors()))
+            .collect()
     }
 }

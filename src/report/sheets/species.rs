@@ -1,11 +1,31 @@
-//! The tables of species: their components, their ratios, and the limits on those that are not detected.
+//! The tables of species: their components, and the limits on those that are not detected.
 
+use super::follow_ups::parameter_label;
 use super::{Builder, Sheet, Sources, flags};
 use crate::identify::findings::{Estimate, Flag, Status, Verdict};
 use crate::physics::combined_kms;
 use crate::report::typeset::{Measure, significant};
+use crate::source::{Choice, Component, Parameter};
 
 pub(super) const INTERVALS: &str = "Intervals are 68 %, and one that is wide or lopsided is given as a range.";
+
+/// What a component has beyond its five values, as a sentence.
+fn structure(gas: &Component) -> Option<String> {
+    // A tabulated profile goes on to list its heights.
+    let first_word = |text: String| text.split(' ').next().unwrap_or_default().to_owned();
+    let choices =
+        Choice::ALL.into_iter().filter_map(|choice| Some((choice.name().to_owned(), first_word(gas.chosen(choice)?))));
+    let numbers = gas
+        .numbers()
+        .skip(Parameter::VALUES.len())
+        .map(|(parameter, value)| (parameter.name(), Measure::new(value, None).plain()));
+    let part = |(name, value): (String, String)| {
+        let (symbol, unit) = parameter_label(&name);
+        format!("{symbol} {value} {unit}").trim_end().to_owned()
+    };
+    let parts: Vec<String> = choices.chain(numbers).map(part).collect();
+    (!parts.is_empty()).then(|| format!("With {}.", parts.join(", ")))
+}
 
 impl Sources<'_> {
     fn with_status(&self, status: Status) -> impl Iterator<Item = &Verdict> {
@@ -49,7 +69,7 @@ impl Sources<'_> {
         let frame = self.results.survey.frame;
         let standard = if frame.is_stated() { frame.standard.specsys() } else { "LSR" };
         let (id, title, subject) = match status {
-            Status::Accepted => ("species", "Species", "The fitted components of the detected species"),
+            Status::Accepted => ("species", "Components", "The fitted components of the detected species"),
             _ => ("candidates", "Candidates", "Candidates: species with some evidence, but too little to be accepted"),
         };
         let caption = format!(
@@ -76,32 +96,12 @@ impl Sources<'_> {
             .on_screen()
             .number("Score", "", once(|verdict| significant(verdict.score, 3)))
             .on_screen()
-            .note(|(verdict, at)| (at == 0 && status == Status::Candidate).then_some(verdict.reason.as_str()))
+            .note(|row| {
+                let reason = (row.1 == 0 && status == Status::Candidate).then(|| row.0.reason.clone());
+                Vec::from_iter(reason.into_iter().chain(estimate(row).and_then(|fit| structure(&fit.component))))
+                    .join(" ")
+            })
             .titled(id, title, caption)
-    }
-
-    pub(super) fn ratios(&self) -> Sheet {
-        let rows = self.with_status(Status::Accepted).filter_map(|verdict| Some((verdict, verdict.kin.as_ref()?)));
-        let is_thick = |entry: usize| {
-            let estimates = self.with_status(Status::Accepted).filter(|v| v.entry == entry).flat_map(|v| &v.components);
-            estimates.into_iter().any(|estimate| estimate.flags.contains(&Flag::ThickLines))
-        };
-        let caption = format!(
-            "Beam-averaged columns of isotopologues and excited states relative to their parents. {INTERVALS} Thick \
-             lines can hide gas, so a ratio to a thick parent may be only an upper limit."
-        );
-        Builder::new(rows.collect(), |row| (Some(row.0.entry), None))
-            .name(|row| self.naming.entry(row.0.entry))
-            .text("Parent", |row| self.naming.entry(row.1.parent))
-            .number("N / parent's N", "", |(_, kin)| Measure::positive(kin.value, kin.interval))
-            .number("Parent's N / N", "", |(_, kin)| {
-                Measure::positive(kin.value.recip(), kin.interval.map(|[low, high]| [high.recip(), low.recip()]))
-            })
-            .text("Thick lines", |(verdict, kin)| {
-                let both = [(verdict.entry, "own"), (kin.parent, "parent's")].into_iter().filter(|s| is_thick(s.0));
-                both.map(|side| side.1).collect::<Vec<_>>().join(", ")
-            })
-            .titled("ratios", "Ratios", caption)
     }
 
     pub(super) fn limits(&self) -> Sheet {

@@ -47,7 +47,9 @@ impl Diagram {
     /// So the model itself corrects for the background, the beam, neighbouring lines and a little opacity. A thick line
     /// would land on the model whatever its column, so its correction for opacity is taken back.
     pub(super) fn new(entry: &Entry, layers: &[Layer], beam_arcsec: f64, lines: &[Judged]) -> Self {
-        let gases = || layers.iter().map(|layer| &layer.component).filter(|gas| gas.foreground == layers[0].component.foreground);
+        let gases = || {
+            layers.iter().map(|layer| &layer.component).filter(|gas| gas.foreground == layers[0].component.foreground)
+        };
         let column = |gas: &Component, e_up_k: f64| {
             gas.beam_column_cm2(beam_arcsec) * (-entry.partition.at(gas.t_ex_k.ln()).0 - e_up_k / gas.t_ex_k).exp()
         };
@@ -59,7 +61,8 @@ impl Diagram {
                 column(gas, e_up_k) * -(-opacity).exp_m1() / opacity
             };
             let (all, escape) = (model(e_up_k), gases().map(escaping).sum::<f64>() / model(e_up_k));
-            let [ratio, noise] = [(witness.observed_k - others_k) / witness.predicted_k, witness.sigmas.recip()].map(f64::from);
+            let [ratio, noise] =
+                [(witness.observed_k - others_k) / witness.predicted_k, witness.sigmas.recip()].map(f64::from);
             let (reading, share) = match witness.showing {
                 _ if ratio <= 2.0 * noise => (Reading::Unseen, (ratio.max(0.0) + 3.0 * noise) * escape),
                 Showing::Outshone => (Reading::Outshone, ratio * escape),

@@ -54,7 +54,9 @@ impl Mark {
     pub fn words(self) -> [&'static str; 2] {
         match self {
             Self::Clean => ["clean", "the line is seen as the model has it, and other species give less"],
-            Self::Misfit => ["misfit", "the line is seen, but its height or shape is over 40 % off"],
+            Self::Misfit => {
+                ["misfit", "the line is seen, but its profile is over 40 % off, or has absorption that the model lacks"]
+            }
             Self::Blended => ["blended", "other species in the model give more than this one"],
             Self::Outshone => ["outshone", "a feature that the model lacks is over three times as bright"],
             Self::Missing => ["missing", "the data has under half of the predicted line"],
@@ -174,7 +176,16 @@ impl<'a> SpeciesReports<'a> {
                     let [noise_k, own_k] = [2.0 * others.noise_k[at], MOST_RESIDUAL * own_k[at]];
                     noise_k.powi(2) + own_k.powi(2) + (BLEND_ERROR * others_k[at]).powi(2)
                 });
-                if left > forgiven { Mark::Misfit } else { Mark::Clean }
+                // Absorption beside a line is most likely its own, where emission may be any other's.
+                let absorbs = |at: usize| {
+                    let lacking_k = others_k[at] + own_k[at] - others.data_k[at];
+                    let forgiven_k = 2.0 * MOST_RESIDUAL * witness.predicted_k.abs() + BLEND_ERROR * others_k[at].abs();
+                    lacking_k > forgiven_k.max(3.0 * others.noise_k[at])
+                };
+                let reach_mhz = 2.0 * f64::from(around.fwhm) * segment.step_mhz;
+                let is_absorbed =
+                    span(segment, witness.freq_mhz - reach_mhz, witness.freq_mhz + reach_mhz).any(absorbs);
+                if left > forgiven || is_absorbed { Mark::Misfit } else { Mark::Clean }
             }
         };
         Some(Judged { witness, others_k: around.mean(|at| others_k[at]), mark })
@@ -195,13 +206,7 @@ impl<'a> SpeciesReports<'a> {
         lines.into_iter().map(|line| line.2)
     }
 
-    fn predict(
-        &self,
-        entry: &Entry,
-        line: &'a Line,
-        layers: &[Layer],
-        mark: Mark,
-    ) -> Option<Prediction<'a>> {
+    fn predict(&self, entry: &Entry, line: &'a Line, layers: &[Layer], mark: Mark) -> Option<Prediction<'a>> {
         let (main, v_lsr_kms) = (layers[0].component, self.findings.v_lsr_kms);
         let freq_mhz = |offset_kms: f64| shifted_mhz(line.rest_mhz, combined_kms(v_lsr_kms, offset_kms));
         let segment = self.findings.band.segment_at(freq_mhz(main.offset_kms))?;
@@ -249,7 +254,9 @@ impl SpeciesReport<'_> {
     pub fn warnings(&self) -> Vec<String> {
         let poor = self.misfit.filter(|_| self.basis != Basis::Limit).map(|Misfit { wrong, judged }| match judged {
             1 => "The fit is poor: the model does not match its one unblended line.".into(),
-            _ => format!("The fit is poor: the model does not match {wrong} of its {judged} strongest unblended lines."),
+            _ => {
+                format!("The fit is poor: the model does not match {wrong} of its {judged} strongest unblended lines.")
+            }
         });
         let thick = "Every unblended line that is seen is optically thick, so none measures the column.";
         poor.into_iter().chain(self.diagram.is_all_thick().then(|| thick.into())).collect()

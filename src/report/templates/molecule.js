@@ -53,6 +53,7 @@ function drawLevels(plot, levels) {
   const px = uPlot.pxRatio;
   const yOf = (value) => plot.valToPos(value, "y", true);
   ctx.save();
+  ctx.setLineDash([]);
   for (const { e_up_k, log_column, interval, reading } of levels) {
     const [x, y, r] = [plot.valToPos(e_up_k, "x", true), yOf(log_column), 4 * px];
     const path = new Path2D({
@@ -94,7 +95,7 @@ function ownTables(entry) {
     const isShown = (_, at) => columns[at].kind !== "name" && rows.some((row) => row.cells[at] !== "" && row.cells[at] !== run.molecules[entry].reason);
     const shown = columns.filter(isShown);
     const body = rows.map((row) => rowElement(shown, { cells: row.cells.filter(isShown) }));
-    return element("table", {}, element("caption", {}, title === "Species" ? "Components" : title), headElement(shown), element("tbody", {}, ...body));
+    return element("table", {}, element("caption", {}, title), headElement(shown), element("tbody", {}, ...body));
   });
   return [element("div", { className: "own-tables" }, ...tables), element("ul", { className: "legend" }, ...flagLegend(own.flatMap(([, rows]) => rows)))];
 }

@@ -86,7 +86,8 @@ impl Browser {
         let expression = format!(
             "(($, $$) => {script})((css) => document.querySelector(css), (css) => [...document.querySelectorAll(css)])"
         );
-        let mut answer = self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true, "awaitPromise": true}));
+        let mut answer = self
+            .call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true, "awaitPromise": true}));
         assert!(
             answer["exceptionDetails"].is_null(),
             "{script}: {answer} {:?}",

@@ -33,10 +33,15 @@ fn the_latex_needs_no_editing() {
     spectuner_mpi::store::write(&sandbox.path("results"), &results).unwrap();
     sandbox.ok(&["export", "--only", "tables", "--out", "."]);
     let flags = ["-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "tables"];
-    let log = (0..2).map(|_| Ran::of(sandbox.program("pdflatex").args(flags)).succeeded().stdout).last().unwrap();
+    let [_, log] = [(); 2].map(|()| Ran::of(sandbox.program("pdflatex").args(flags)).succeeded().stdout);
     assert!(!log.contains("Overfull"), "{log}");
     let species = sandbox.read("species.tex");
-    assert_mentions(&species, &["& 2.4--440 &", "& $>$350 &", "B(T), the temperature is on a bound", "A, all unblended"]);
+    assert_mentions(
+        &species,
+        &["& 2.4--440 &", "& $>$350 &", "B(T), the temperature is on a bound", "A, all unblended"],
+    );
+    assert_mentions(&sandbox.read("totals.tex"), &[r"$(6.0{\pm}0.6){\times}10^{15}$", "(1)~Its lines do not fix"]);
+    assert_mentions(&sandbox.read("ratios.tex"), &["$^{12}$C/$^{13}$C & $5.0{"]);
     assert!(!sandbox.read("limits.tex").contains("SiO &"));
     let text = text_of(&sandbox, "tables.pdf");
     assert_mentions(&text, &["No value for SiO. It has no line in the band.", "The noise is 2 mK.", "(1) It fits"]);

@@ -95,6 +95,22 @@ pub fn results(channels: usize) -> Results {
         }
     };
     let molecule = |entry| Molecule { members: vec![Member { entry, ratio: 1.0 }], components: vec![gas(entry)] };
+    let total = |entry: usize| {
+        let share = |of: usize| Measured::log_normal(gas(entry).column_cm2 / gas(of).column_cm2, 0.1);
+        Total {
+            entry,
+            beam_column_cm2: Some(Measured::log_normal(0.3 * gas(entry).column_cm2, 0.1)),
+            t_ex_k: (entry != 1).then(|| Measured::log_normal(gas(entry).t_ex_k, 0.1)),
+            abundance: Some(share(0)),
+            relative_to: names[0].into(),
+            parent: (entry == 1).then_some(0),
+            ratio: (entry == 1).then(|| share(0)),
+            isotopes: if entry == 1 { "12C/13C" } else { "" }.into(),
+            isotope_ratio: (entry == 1).then(|| share(0).recip()),
+            reason: if entry == 1 { "Its lines do not fix a temperature." } else { "" }.into(),
+            ..Total::default()
+        }
+    };
     let findings = Findings {
         v_lsr_kms: V_LSR_KMS,
         fwhm_kms: 6.0,
@@ -105,6 +121,7 @@ pub fn results(channels: usize) -> Results {
         entries,
         molecules: (0..3).map(molecule).collect(),
         verdicts: (0..5).map(verdict).collect(),
+        totals: (0..3).map(total).collect(),
         lines,
         ..Findings::default()
     };
@@ -144,7 +161,10 @@ pub fn awkward() -> Results {
     let forward = ForwardModel::new(findings.band.clone(), &findings.entries, V_LSR_KMS);
     let layers = || findings.molecules.iter().flat_map(Molecule::layers);
     findings.model_k = forward.spectrum(layers());
-    let stray = |entry, t_ex_k, column_cm2| Layer { entry, component: Component::from_values([20.0, t_ex_k, column_cm2, 6.0, 0.0], false) };
+    let stray = |entry, t_ex_k, column_cm2| Layer {
+        entry,
+        component: Component::from_values([20.0, t_ex_k, column_cm2, 6.0, 0.0], false),
+    };
     let truth_k = forward.spectrum(layers().chain([stray(2, 120.0, 4e16), stray(3, 120.0, 5e15)]));
     let observed_mhz = |rest_mhz| shifted_mhz(rest_mhz, V_LSR_KMS);
     for segment in &findings.band.segments {
@@ -154,7 +174,12 @@ pub fn awkward() -> Results {
         }
     }
     for (rest_mhz, peak_k) in [(90_060.0, 0.3), (90_290.0, -0.4)] {
-        findings.lines.push(Feature { freq_mhz: observed_mhz(rest_mhz), peak_k, snr: 100.0 * peak_k, ..Feature::default() });
+        findings.lines.push(Feature {
+            freq_mhz: observed_mhz(rest_mhz),
+            peak_k,
+            snr: 100.0 * peak_k,
+            ..Feature::default()
+        });
     }
     findings.lines.sort_by(|a, b| a.freq_mhz.total_cmp(&b.freq_mhz));
     results

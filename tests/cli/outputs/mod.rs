@@ -3,6 +3,8 @@
 pub mod browser;
 mod evaluate;
 mod export;
+mod follow_ups;
+mod injections;
 mod made_up;
 mod report;
 mod report_use;

@@ -26,6 +26,7 @@ fn the_report_zooms_sorts_and_opens_a_molecule_offline() {
     assert!((low - 89_963.8).abs() < 1.0 && (high - 90_019.8).abs() < 1.0, "{low} to {high}");
     assert_eq!(labels, "CH₃OH ¹³CH₃OH");
 
+    assert_mentions(&browser.texts("#sheet tbody tr:nth-child(2)")[0], &["13CH3OH1.20", "do not fix a temperature"]);
     browser.click("#tab-species");
     // As text, 150 would come before 90.
     let temperatures = |browser: &mut Browser| -> Vec<f64> {
@@ -108,7 +109,7 @@ fn a_run_writes_a_report_in_which_every_species_opens() {
 #[test]
 fn the_summary_marks_values_that_the_lines_do_not_fix() {
     let summary = spectuner_mpi::report::summary(&made_up::results(1400));
-    assert_mentions(&summary, &["4    150    2.0e16?    20.00?         6.00         60.00", "15 of 16 identified"]);
+    assert_mentions(&summary, &["150 +-10%", "- marks a value", "15 of 16 identified"]);
 }
 
 #[test]

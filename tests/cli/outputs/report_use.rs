@@ -56,7 +56,12 @@ fn a_link_a_reload_and_back_restore_the_view() {
 #[test]
 fn a_view_is_saved_as_a_picture_and_printed_whole() {
     let (sandbox, mut results) = (Sandbox::new(), made_up::awkward());
-    let more = (0..500).map(|at| Feature { freq_mhz: 234_601.0 + 0.4 * f64::from(at), peak_k: 0.1, snr: 777.0, ..Feature::default() });
+    let more = (0..500).map(|at| Feature {
+        freq_mhz: 234_601.0 + 0.4 * f64::from(at),
+        peak_k: 0.1,
+        snr: 777.0,
+        ..Feature::default()
+    });
     results.findings.lines.extend(more);
     spectuner_mpi::report::write(sandbox.dir(), &results).unwrap();
     let mut browser = Browser::open(&sandbox, "report.html#range=90000,90100&tab=unidentified");
@@ -119,7 +124,7 @@ fn filters_take_names_and_say_where_they_are() {
     assert_mentions(&text(&mut browser, "#notice"), &["Nothing in this run matches “benzene”"]);
     for typed in ["HC3N", "HC3N v7=1"] {
         browser.type_into("#filter", typed);
-        assert_mentions(&text(&mut browser, "#notice"), &["Nothing in Species matches", "Candidates (1)"]);
+        assert_mentions(&text(&mut browser, "#notice"), &["Nothing in Components matches", "Candidates (1)"]);
     }
     browser.click("#notice button");
     assert_eq!(text(&mut browser, "#sheet td button"), "HCCCN, v7=1");
