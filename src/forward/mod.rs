@@ -32,7 +32,13 @@ use fearless_simd::{f32x16, prelude::*};
 /// J(T), from hν/k and 1/T.
 #[inline(always)]
 fn radiation<S: Simd>(photon_k: f32x16<S>, per_k: f32) -> f32x16<S> {
-    photon_k / crate::simd::exp2_m1((photon_k * (per_k * std::f32::consts::LOG2_E)).min(60.0))
+    let x = photon_k * per_k;
+    if x.simd_lt(1.0).all_true() {
+        // The series of x/(eˣ - 1) is good to 1e-6 here, and needs no exponential or division.
+        let even = (x * x).mul_add(1.0 / 30_240.0, -1.0 / 720.0).mul_add(x * x, 1.0 / 12.0);
+        return x.mul_add(even, -0.5).mul_add(photon_k, 1.0 / per_k);
+    }
+    photon_k / crate::simd::exp2_m1((x * std::f32::consts::LOG2_E).min(60.0))
 }
 
 #[inline(always)]

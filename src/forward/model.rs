@@ -206,12 +206,16 @@ impl Table {
 }
 
 /// The lines that fall within `reach_kms` of a segment at a velocity.
-#[inline]
+#[inline(always)]
 pub(super) fn reaching(rest_mhz: &[f64], segment: &Segment, velocity_kms: f64, reach_kms: f64) -> Range<usize> {
     let [low, high] = segment.range_mhz();
     let [blue, red] = [-reach_kms, reach_kms].map(|kms| shifted_mhz(1.0, combined_kms(velocity_kms, kms)));
-    let start = rest_mhz.partition_point(|&rest| rest * blue < low);
-    start..rest_mhz.partition_point(|&rest| rest * red <= high).max(start)
+    let (is_below, is_not_above) = (|rest: &f64| rest * blue < low, |rest: &f64| rest * red <= high);
+    // Mostly all of them do, which needs no search.
+    let start = if rest_mhz.first().is_some_and(is_below) { rest_mhz.partition_point(is_below) } else { 0 };
+    let end =
+        if rest_mhz.last().is_none_or(is_not_above) { rest_mhz.len() } else { rest_mhz.partition_point(is_not_above) };
+    start..end.max(start)
 }
 
 /// The opacity at a line's centre for one molecule per cm² in each lower sublevel, over a FWHM of 1 km/s.

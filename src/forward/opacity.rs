@@ -183,12 +183,10 @@ impl Opacity {
         let share = f32x16::splat(simd, 1.0 / (1u32 << grid.fineness) as f32);
         let per_kms = -2.0 / grid.fwhm_kms as f32;
 
-        let (mut before, mut here) = (zero, -exp2_m1(self.tau[0].get(simd) * -LOG2_E));
-        let (mut len, mut last, mut sum, mut slope_sums) = (self.len, -1, zero, [zero; 4]);
+        let (mut before, mut here) = ([zero; 5], self.take::<S, SLOPES>(simd, 0, per_kms));
+        let (mut len, mut last, mut sums) = (self.len, -1, [zero; 5]);
         for slot in 0..slots {
-            let after = -exp2_m1(self.tau[slot + 1].get(simd) * -LOG2_E);
-            let tau = std::mem::take(&mut self.tau[slot]).get(simd);
-            let moments = if SLOPES { std::mem::take(&mut self.moments[slot]) } else { Default::default() };
+            let after = self.take::<S, SLOPES>(simd, slot + 1, per_kms);
             let fine_block = self.fine_blocks[slot];
             let block = fine_block >> grid.fineness;
             if (0..blocks.len() as i64).contains(&block) {
@@ -197,19 +195,14 @@ impl Opacity {
                 let carried = f32::from(u8::from(block == last));
                 len += usize::from(block != last);
                 last = block;
-                // The second difference turns a value at a sample's middle into the mean over the sample.
-                let mean =
-                    (before.slide::<15>(here) + here.slide::<1>(after)).mul_add(1.0 / 24.0, here * (22.0 / 24.0));
-                sum = fold(mean, folds).mul_add(weights, sum * carried);
+                for which in 0..if SLOPES { 5 } else { 1 } {
+                    let mean = mean_over_samples(before[which], here[which], after[which]);
+                    sums[which] = fold(mean, folds).mul_add(weights, sums[which] * carried);
+                }
                 self.blocks[len - 1] = blocks.start + block as usize;
-                self.absorbed[len - 1].set(sum);
+                self.absorbed[len - 1].set(sums[0]);
                 if SLOPES {
-                    let (by_ln_u, passed) = (moments[2].get(simd), exp2(tau * -LOG2_E));
-                    let of_tau = [moments[0].get(simd), tau, -by_ln_u - tau, moments[1].get(simd) * per_kms];
-                    for ((sum, of_tau), slope) in slope_sums.iter_mut().zip(of_tau).zip(&mut self.slopes[len - 1]) {
-                        *sum = fold(of_tau * passed, folds).mul_add(weights, *sum * carried);
-                        slope.set(*sum);
-                    }
+                    self.slopes[len - 1].iter_mut().zip(&sums[1..]).for_each(|(slope, &sum)| slope.set(sum));
                 }
             }
             (before, here) = (here, after);
@@ -217,6 +210,25 @@ impl Opacity {
         self.exponentials += slots + 1 + len - self.len;
         self.len = len;
     }
+
+    /// Clears a block of the fine grid, and gives its 1 - exp(-τ) and the slopes of that.
+    #[inline(always)]
+    fn take<S: Simd, const SLOPES: bool>(&mut self, simd: S, slot: usize, per_kms: f32) -> [f32x16<S>; 5] {
+        let tau = std::mem::take(&mut self.tau[slot]).get(simd);
+        let absorbed = -exp2_m1(tau * -LOG2_E);
+        if !SLOPES {
+            return [absorbed; 5];
+        }
+        let ([by_t, by_u, by_ln_u], passed) = (std::mem::take(&mut self.moments[slot]), exp2(tau * -LOG2_E));
+        let by_fwhm = -by_ln_u.get(simd) - tau;
+        [absorbed, by_t.get(simd) * passed, tau * passed, by_fwhm * passed, by_u.get(simd) * per_kms * passed]
+    }
+}
+
+/// From the values at the samples' middles, by their second differences.
+#[inline(always)]
+fn mean_over_samples<S: Simd>(before: f32x16<S>, here: f32x16<S>, after: f32x16<S>) -> f32x16<S> {
+    (before.slide::<15>(here) + here.slide::<1>(after)).mul_add(1.0 / 24.0, here * (22.0 / 24.0))
 }
 
 /// Sums neighbouring lanes in groups of 2^`folds`, and repeats the sums across the vector.

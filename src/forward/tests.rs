@@ -1,8 +1,8 @@
 use super::*;
 use crate::catalog::{Entry, Line, Partition};
 use crate::physics::{C_KMS, CMB_K, FWHM_PER_SIGMA, K_PER_MHZ, radiation_k, redshift, shifted_mhz};
-use crate::source::Profile;
 use crate::source::profile::tests::profile;
+use crate::source::{Continuum, Parameter, Profile};
 use crate::survey::band::{BLOCK, Band};
 use crate::survey::{Beam, Survey, Window};
 use proptest::prelude::*;
@@ -60,7 +60,7 @@ fn plain_spectrum(forward: &ForwardModel, entries: &[Entry], layers: &[Layer]) -
                 let behind_k = if gas.foreground { spectrum_k[channel] } else { 0.0 };
                 let contrast_k = radiation_k(freq_mhz * stretch, gas.t_ex_k) / stretch
                     - radiation_k(freq_mhz, CMB_K)
-                    - segment.continuum_k;
+                    - gas.continuum.map_or(segment.continuum_k, |stated| stated.brightness_k(freq_mhz));
                 spectrum_k[channel] += gas.filling(segment.beam.arcsec(freq_mhz)) * (contrast_k - behind_k) * absorbed;
             }
         }
@@ -215,6 +215,39 @@ pub(super) fn slopes_k(
     slopes_k
 }
 
+/// A layer with a parameter, or its logarithm, moved by a step.
+pub(super) fn stepped(mut layer: Layer, parameter: Parameter, step: f64) -> Layer {
+    let value = layer.component.get(parameter).unwrap();
+    layer.component.set(parameter, if parameter.describe().is_log { value * step.exp() } else { value + step });
+    layer
+}
+
+/// How far a slope is from the differences of the kernel's own spectra, as a share of the greatest difference.
+///
+/// Those are in f32, so a slope counts as no less than a tenth of the spectrum, or than 0.2 K.
+pub(super) fn own_slope_misfit(forward: &ForwardModel, behind: Behind, layer: Layer, parameter: Parameter) -> f32 {
+    let mut indices = ParameterIndices::default();
+    indices[parameter] = Some(0);
+    let slopes_k = slopes_k(forward, behind, &[layer], &[indices]);
+    let spectrum_k = |step: f64| {
+        Workspace::with(forward, |workspace| {
+            workspace.evaluate(forward, behind, &[stepped(layer, parameter, step)]);
+            workspace.values_k().to_vec()
+        })
+    };
+    let most = |values: &mut dyn Iterator<Item = f32>| values.fold(0f32, |most, value| most.max(value.abs()));
+    let scale_k = most(&mut slopes_k.iter().copied())
+        .max(0.1 * most(&mut spectrum_k(0.0).iter().chain(behind.model_k).copied()))
+        .max(0.2);
+    // Sharp edges need a short step, and rounding a long one.
+    let misfit_at = |step: f64| {
+        let differences_k =
+            spectrum_k(step).into_iter().zip(spectrum_k(-step)).map(|(a, b)| (a - b) / (2.0 * step) as f32);
+        most(&mut differences_k.zip(&slopes_k).map(|(difference_k, slope_k)| difference_k - slope_k)) / scale_k
+    };
+    [3e-4, 2e-3, 1e-2].map(misfit_at).into_iter().fold(f32::MAX, f32::min)
+}
+
 fn layer_at(x: [f64; 5], foreground: bool) -> Layer {
     let values = [x[0].exp(), x[1].exp(), x[2].exp(), x[3].exp(), x[4]];
     Layer { entry: 0, component: Component::from_values(values, foreground) }
@@ -251,21 +284,19 @@ proptest! {
     #![proptest_config(crate::seeded(200))]
 
     #[test]
-    fn every_profile_and_its_slopes_agree_with_the_plain_way(
-        profile in profile(), step_mhz in 0.1..3.0, ln_column in 35.0..41.0, offset_kms in -5.0..5.0, variable in 0..5usize
+    fn every_profile_agrees_with_the_plain_way_and_its_slopes_with_differences(
+        profile in profile(), step_mhz in 0.1..3.0, ln_column in 35.0..41.0, offset_kms in -5.0..5.0,
+        continuum in prop::option::of((1.0..30.0, -1.0..2.0)), pick: prop::sample::Index,
     ) {
         let entries = [carbon_monoxide()];
         let forward = forward_of(vec![window(115_271.2 - 40.0 * step_mhz, step_mhz, 80, 30.0, 0.0)], 1e-6, &entries, 0.0);
-        let layers_at = |step: f64| {
-            let mut x = [3.0, 4.0, ln_column, 2.0, offset_kms];
-            x[variable] += step;
-            [Layer { entry: 0, component: Component { profile, ..layer_at(x, false).component } }]
-        };
-        let [below_k, here_k, above_k] = [-2e-3, 0.0, 2e-3].map(|step| plain_spectrum(&forward, &entries, &layers_at(step)));
-        let differences_k: Vec<f64> = above_k.iter().zip(&below_k).map(|(a, b)| (a - b) / 4e-3).collect();
-        let indices = [std::array::from_fn(|slot| (slot == variable).then_some(0))];
-        prop_assert!(misfit(&forward.spectrum(layers_at(0.0)), &here_k) < 0.01);
-        prop_assert!(misfit(&slopes_k(&forward, Behind::NOTHING, &layers_at(0.0), &indices), &differences_k) < 0.15);
+        let continuum = continuum.map(|(level_k, index)| Continuum { level_k, index, at_mhz: 200e3 });
+        let gas = layer_at([3.0, 4.8, ln_column, 2.0, offset_kms], false).component;
+        let layer = Layer { entry: 0, component: Component { profile, continuum, ..gas } };
+        prop_assert!(misfit(&forward.spectrum([layer]), &plain_spectrum(&forward, &entries, &[layer])) < 0.01);
+        let (parameter, _) = *pick.get(&layer.component.numbers().collect::<Vec<_>>());
+        let misfit = own_slope_misfit(&forward, Behind::NOTHING, layer, parameter);
+        prop_assert!(misfit < 0.01, "{parameter:?}: {misfit}");
     }
 
     #[test]
@@ -304,16 +335,23 @@ proptest! {
         let [below_k, here_k, above_k] = [-1e-4, 0.0, 1e-4].map(|step| plain_spectrum(&forward, &entries, &layers_at(step)));
         let differences_k: Vec<f64> = above_k.iter().zip(&below_k).map(|(a, b)| (a - b) / 2e-4).collect();
         let most = |values: &[f64]| values.iter().fold(0f64, |most, k| most.max(k.abs()));
-        let allowed_k = 0.15 * most(&differences_k) + 0.04 * most(&here_k) + 1e-3;
-        for channel in forward.band.segments.iter().flat_map(|segment| segment.channels()) {
-            prop_assert!((f64::from(slopes_k[channel]) - differences_k[channel]).abs() <= allowed_k);
-        }
+        let channels = forward.band.segments.iter().flat_map(|segment| segment.channels());
+        let errors_k: Vec<f64> = channels.map(|at| f64::from(slopes_k[at]) - differences_k[at]).collect();
+        // The other two terms are for slopes that are lost in the rounding of f32, or in wings that are cut off.
+        prop_assert!(most(&errors_k) <= 0.01 * most(&differences_k) + 1e-4 * most(&here_k) + 1e-4);
     }
 
     #[test]
     #[cfg(target_arch = "x86_64")]
     fn avx2_gives_the_same_bits_as_the_widest_instructions((forward, _) in scene(), core in point(), cloud in point()) {
         let best = fearless_simd::Level::new();
+        if best.as_avx512().is_none() {
+            static SAID: std::sync::Once = std::sync::Once::new();
+            // The test harness hides what `eprintln!` prints.
+            let say = || _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: this processor has no AVX-512\n");
+            SAID.call_once(say);
+            return Ok(());
+        }
         let [narrow, wide] = [best.as_avx2().map_or(best, fearless_simd::Level::Avx2), best].map(|level| {
             Workspace::with(&forward, |workspace| {
                 workspace.accumulate(level, &forward, Behind::NOTHING, &[layer_at(core, false), layer_at(cloud, true)]);

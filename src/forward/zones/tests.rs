@@ -1,5 +1,7 @@
 use crate::catalog::Entry;
-use crate::forward::tests::{carbon_monoxide, forward_of, misfit, plain_opacity, slopes_k, window};
+use crate::forward::tests::{
+    carbon_monoxide, forward_of, misfit, own_slope_misfit, plain_opacity, slopes_k, stepped, window,
+};
 use crate::forward::{Behind, ForwardModel, ParameterIndices, Workspace};
 use crate::inference::FixedModel;
 use crate::physics::{C_KMS, CMB_K, radiation_k, radio_kms, redshift};
@@ -187,20 +189,21 @@ proptest! {
         let (parameter, _) = *pick.get(&own.component.numbers().collect::<Vec<_>>());
         let mut fixed = FixedModel::new(forward.band.data_k.clone(), forward.band.noise_k.clone());
         fixed.exchange(&forward, &[], &held);
-        let [below_k, here_k, above_k] = [-2e-4f64, 0.0, 2e-4].map(|step| {
-            let (mut moved, value) = (own, own.component.get(parameter).unwrap());
-            moved.component.set(parameter, if parameter.describe().is_log { value * step.exp() } else { value + step });
-            ray_traced(&forward, &entries, &[&held[..], &[moved]].concat())
-        });
+        let own_misfit = own_slope_misfit(&forward, fixed.behind(0), own, parameter);
+        prop_assert!(own_misfit < 0.01, "{parameter:?}: {own_misfit}");
+        // The plain way takes the heights of other profiles in f32, which is too coarse for its differences.
+        if !held.iter().chain([&own]).all(|layer| layer.component.profile.is_gaussian()) {
+            return Ok(());
+        }
+        let [below_k, here_k, above_k] = [-2e-4, 0.0, 2e-4]
+            .map(|step| ray_traced(&forward, &entries, &[&held[..], &[stepped(own, parameter, step)]].concat()));
         let differences_k: Vec<f64> = above_k.iter().zip(&below_k).map(|(a, b)| (a - b) / 4e-4).collect();
         let mut indices = ParameterIndices::default();
         indices[parameter] = Some(0);
         let most = |values_k: &[f64]| values_k.iter().fold(0f64, |most, k| most.max(k.abs()));
-        // The plain way takes a profile's height in f32, so it cannot difference a slope that is a tiny part of the spectrum.
         prop_assume!(most(&differences_k) > 0.01 * most(&here_k));
         let misfit = misfit(&slopes_k(&forward, fixed.behind(0), &[own], &[indices]), &differences_k);
-        let is_smooth = held.iter().chain([&own]).all(|layer| layer.component.profile.is_gaussian());
-        prop_assert!(misfit < if is_smooth { 0.01 } else { 0.05 }, "{parameter:?}: {misfit}");
+        prop_assert!(misfit < 0.01, "{parameter:?}: {misfit}");
     }
 }
 

@@ -134,7 +134,7 @@ impl Profile {
     /// Its peak opacity, over that of a Gaussian with the same column and width.
     #[inline(always)]
     pub fn peak(&self) -> f64 {
-        f64::from(Gaussian.extent().area / self.extent().area)
+        if self.is_gaussian() { 1.0 } else { f64::from(Gaussian.extent().area / self.extent().area) }
     }
 
     /// The share of its peak that is left at a velocity from the centre, in units of `fwhm_kms`.
