@@ -21,8 +21,8 @@ pub static LEVEL: LazyLock<Level> = LazyLock::new(|| {
 });
 
 /// One vector in memory, within one cache line.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(64))]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
 pub struct Lanes(pub [f32; LANES]);
 
 impl Lanes {
@@ -40,6 +40,11 @@ impl Lanes {
     #[inline(always)]
     pub fn add<S: Simd>(&mut self, a: f32x16<S>, b: f32x16<S>) {
         self.set(a.mul_add(b, self.get(a.simd)));
+    }
+
+    #[inline(always)]
+    pub fn flatten(vectors: &mut [Self]) -> &mut [f32] {
+        bytemuck::cast_slice_mut(vectors)
     }
 
     pub fn sum(&self) -> f64 {

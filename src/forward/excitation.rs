@@ -5,19 +5,19 @@
 use super::model::{ForwardModel, Table};
 use super::{Component, grow};
 use crate::physics::redshift;
-use crate::simd::{LANES, exp2, exp2_m1, load, ramp, store};
-use fearless_simd::{f32x16, prelude::*};
+use crate::simd::{LANES, exp2, exp2_m1, load, store};
+use fearless_simd::{f32x16, prelude::*, u32x16};
 use std::f32::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
 /// The lines of one strip that are strong enough to draw.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Excited {
     /// How many of each list are in use.
     pub count: usize,
     pub most_tau: f32,
     /// From the first line that was asked for.
-    pub indices: Vec<f32>,
+    pub indices: Vec<u32>,
     pub peaks: Vec<f32>,
     /// The slopes of ln τ against ln T.
     pub warming: Vec<f32>,
@@ -68,22 +68,22 @@ impl Lte {
         excited: &mut Excited,
     ) {
         let Excited { indices, peaks, warming, sources_k, source_warming_k, .. } = excited;
-        for list in [&mut *indices, &mut *peaks, &mut *warming] {
-            grow(list, lines.len() + LANES);
-        }
+        grow(indices, lines.len() + LANES);
+        grow(peaks, lines.len() + LANES);
+        grow(warming, lines.len() + LANES);
         if SOURCES {
             grow(sources_k, lines.len() + LANES);
             grow(source_warming_k, lines.len() + LANES);
         }
-        let (mut count, mut most, mut index) = (0, f32x16::splat(simd, 0.0), ramp(simd));
+        let (mut count, mut most, mut index) = (0, f32x16::splat(simd, 0.0), u32x16::from_fn(simd, |lane| lane as u32));
         for start in lines.clone().step_by(LANES) {
             let lower = load(simd, &table.e_low_k, start) * self.log2_per_k;
             let photon_k = load(simd, &table.photon_k, start);
             let photon = photon_k * self.log2_per_k;
             let stimulated = -exp2_m1(photon);
             let tau = exp2((load(simd, &table.log2_strength, start) + lower + self.log2_scale).min(60.0)) * stimulated;
-            let keep = tau.simd_gt(cull_tau) & index.simd_lt(lines.len() as f32);
-            store(index.compress(keep), indices, count);
+            let keep = tau.simd_gt(cull_tau) & index.simd_lt(lines.len() as u32);
+            index.compress(keep).store_slice(&mut indices[count..count + LANES]);
             store(tau.compress(keep), peaks, count);
             if SLOPES {
                 let slope = (photon / stimulated - photon - lower) * LN_2 - self.partition_slope;
@@ -98,7 +98,7 @@ impl Lte {
             }
             most = keep.select(most.max(tau), most);
             count += keep.to_bitmask().count_ones() as usize;
-            index += LANES as f32;
+            index += LANES as u32;
         }
         (excited.count, excited.most_tau) = (count, most.reduce_max());
     }

@@ -9,6 +9,7 @@
 
 mod backlight;
 mod excitation;
+mod fine_grid;
 mod instrument;
 mod jacobian;
 mod model;

@@ -209,14 +209,14 @@ impl Workspace {
         layer: &Layer,
         indices: &ParameterIndices,
     ) {
-        let (component, drawn) = (&layer.component, &self.opacity);
+        let (component, drawn) = (&layer.component, &self.opacity.absorbed);
         let (per_k, size2) = (forward.per_k(component.t_ex_k), (component.size_arcsec as f32).powi(2));
         let [size, t_ex, column, fwhm, offset] = Parameter::VALUES.map(|parameter| indices[parameter]);
-        let one = f32x16::splat(simd, 1.0);
-        for (index, (&block, absorbed)) in drawn.blocks[..drawn.len].iter().zip(&drawn.absorbed).enumerate() {
+        let (one, values_k, touched) = (f32x16::splat(simd, 1.0), &mut self.values_k[..], &mut self.touched[..]);
+        for (index, (&block, absorbed)) in drawn.blocks[..drawn.len].iter().zip(&drawn.values[0]).enumerate() {
             let (start, absorbed) = (block * BLOCK, absorbed.get(simd));
-            self.touched[block / 64] |= 1 << (block % 64);
-            let (so_far_k, photon_k) = (load(simd, &self.values_k, start), load(simd, &forward.photon_k, start));
+            touched[block / 64] |= 1 << (block % 64);
+            let (so_far_k, photon_k) = (load(simd, values_k, start), load(simd, &forward.photon_k, start));
             let radiation_k = radiation(photon_k, per_k);
             let backlight = Backlight::new(simd, forward, start, component.continuum.as_ref());
             let mut contrast_k = radiation_k - backlight.total_k;
@@ -234,12 +234,12 @@ impl Workspace {
                 }
             }
             let opaque_k = seen * contrast_k;
-            store(opaque_k.mul_add(absorbed, so_far_k), &mut self.values_k, start);
+            store(opaque_k.mul_add(absorbed, so_far_k), values_k, start);
             if SLOPES {
                 if component.foreground {
                     self.jacobian.dim(block, one - absorbed);
                 }
-                let [by_t, by_column, by_fwhm, by_offset] = &drawn.slopes[index];
+                let [by_t, by_column, by_fwhm, by_offset] = [1, 2, 3, 4].map(|kind| &drawn.values[kind][index]);
                 let warming_k = radiation_k * (radiation_k + photon_k) * per_k;
                 let by_column_k = opaque_k * by_column.get(simd);
                 let slopes_k = [
@@ -259,7 +259,7 @@ impl Workspace {
                     );
                 }
                 if let horn @ Some(_) = indices[Parameter::Horn] {
-                    self.jacobian.add(block, [horn], [opaque_k * drawn.by_horn[index].get(simd)]);
+                    self.jacobian.add(block, [horn], [opaque_k * self.opacity.by_horn[index].get(simd)]);
                 }
             }
         }

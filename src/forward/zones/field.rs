@@ -115,7 +115,7 @@ impl Field {
                 let pace_mhz = (-2.0 * C_KMS / (gas.fwhm_kms * per_mhz)) as f32;
                 let picked = excited.indices[..excited.count].iter().zip(&excited.peaks).zip(&excited.sources_k);
                 self.lines.extend(picked.map(|((&index, &peak), &source_k)| {
-                    let rest_mhz = rest_mhz[index as u32 as usize];
+                    let rest_mhz = rest_mhz[index as usize];
                     Line {
                         centre: (rest_mhz * per_mhz - origin) as f32,
                         pace: pace_mhz / rest_mhz as f32,

@@ -3,7 +3,7 @@
 use crate::cores;
 use crate::executor::Task;
 use crate::forward::{Behind, ForwardModel, Workspace};
-use crate::identify::paper::matching::{Observed, Span};
+use crate::identify::paper::matching::{Observed, Room};
 use crate::inference::ParameterMap;
 use crate::inference::Swarm;
 use crate::settings::Loss;
@@ -78,14 +78,14 @@ pub struct Evaluator<'a> {
     parameters: &'a ParameterMap,
     loss: Loss,
     layers: Vec<Layer>,
-    spans: Vec<Span>,
+    room: Room,
     read: Vec<bool>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(forward: &'a ForwardModel, observed: &'a Observed, parameters: &'a ParameterMap, loss: Loss) -> Self {
         let read = vec![false; forward.band.segments.last().map_or(0, |last| last.blocks().end)];
-        Self { forward, observed, parameters, loss, layers: Vec::new(), spans: Vec::new(), read }
+        Self { forward, observed, parameters, loss, layers: Vec::new(), room: Room::default(), read }
     }
 
     pub fn loss(&mut self, x: &[f64]) -> f64 {
@@ -94,7 +94,7 @@ impl<'a> Evaluator<'a> {
             workspace.evaluate(self.forward, Behind::NOTHING, &self.layers);
             workspace.blocks().iter().for_each(|&block| self.read[block] = true);
             match self.loss {
-                Loss::Peaks => self.observed.peak_loss_k(&self.forward.band, workspace, &mut self.spans),
+                Loss::Peaks => self.observed.peak_loss_k(&self.forward.band, workspace, &mut self.room),
                 Loss::Chi2 => self.observed.chi_square(workspace),
             }
         })

@@ -4,7 +4,7 @@ use crate::forward::Workspace;
 use crate::peaks::{self, Peak};
 use crate::simd::{LEVEL, Lanes, load};
 use crate::survey::band::{BLOCK, Band, Segment};
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, f32x4, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
 /// Heights and prominences must reach this many times the noise.
@@ -27,8 +27,17 @@ pub struct Observed {
     /// Each channel's part in the mean of the windows' means (Equation 3).
     weights: Vec<f32>,
     spans: Vec<Span>,
-    /// For each block, the first span that does not end before it.
+    /// For each channel, the first span that does not end before it.
     first_spans: Vec<u32>,
+}
+
+/// Buffers that the loss reuses.
+#[derive(Default)]
+pub struct Room {
+    tops: Vec<u32>,
+    peaks: Vec<Peak>,
+    spans: Vec<Span>,
+    nexts: Vec<usize>,
 }
 
 /// A model's peak where it meets an observed one, or all of it if it meets none.
@@ -57,8 +66,8 @@ impl Observed {
             spans.extend(spans_in(&data_k, &threshold_k, segment));
         }
         spans.retain(|&[left, right]| ignored.get(ignored.partition_point(|&c| c < left)).is_none_or(|&c| c > right));
-        let first_span = |block| spans.partition_point(|span| span[1] < (block * BLOCK) as f64) as u32;
-        Self { first_spans: (0..data_k.len() / BLOCK).map(first_span).collect(), data_k, threshold_k, weights, spans }
+        let first_span = |channel| spans.partition_point(|span| span[1] < channel as f64) as u32;
+        Self { first_spans: (0..data_k.len()).map(first_span).collect(), data_k, threshold_k, weights, spans }
     }
 
     /// The data less a model. Its peaks stay those of the data.
@@ -75,14 +84,15 @@ impl Observed {
     pub fn matches(&self, band: &Band, model_k: &[f32]) -> Vec<Match> {
         let mut matches = Vec::new();
         for span in self.spans_of(band, model_k) {
-            self.compare(band.segment_of(span[0] as usize), model_k, span, |found| matches.push(found));
+            let (segment, next) = (band.segment_of(span[0] as usize), self.next_span(span));
+            dispatch!(*LEVEL, simd => self.compare(simd, segment, model_k, span, next, |found| matches.push(found)));
         }
         matches
     }
 
-    /// Equation 2, less its value with no model. `spans` is room to work in.
-    pub fn peak_loss_k(&self, band: &Band, workspace: &Workspace, spans: &mut Vec<Span>) -> f64 {
-        dispatch!(*LEVEL, simd => self.peak_loss_in(simd, band, workspace.values_k(), workspace.blocks(), spans))
+    /// Equation 2, less its value with no model.
+    pub fn peak_loss_k(&self, band: &Band, workspace: &Workspace, room: &mut Room) -> f64 {
+        dispatch!(*LEVEL, simd => self.peak_loss_in(simd, band, workspace.values_k(), workspace.blocks(), room))
     }
 
     #[inline(always)]
@@ -92,35 +102,33 @@ impl Observed {
         band: &Band,
         model_k: &[f32],
         mut blocks: &[usize],
-        spans: &mut Vec<Span>,
+        Room { tops, peaks, spans, nexts }: &mut Room,
     ) -> f64 {
         let (mut errors_k, mut loss_k) = (f32x16::splat(simd, 0.0), 0.0);
         while let Some(&first) = blocks.first() {
             let segment = band.segment_of(first * BLOCK);
             let here = blocks.split_off(..blocks.partition_point(|&block| block < segment.blocks().end));
             let window_k = &model_k[segment.channels()];
-            spans.clear();
-            for start in here.unwrap_or_default().iter().map(|block| block * BLOCK) {
+            let (here, mut count) = (here.unwrap_or_default(), 0);
+            tops.resize(tops.len().max((here.len() + 1) * BLOCK), 0);
+            for start in here.iter().map(|block| block * BLOCK) {
                 let (ours_k, data_k) = (load(simd, model_k, start), load(simd, &self.data_k, start));
                 errors_k = ((data_k - ours_k).abs() - data_k.abs()).mul_add(load(simd, &self.weights, start), errors_k);
-                let before_k = if start > segment.start { model_k[start - 1] } else { f32::INFINITY };
-                let after_k = model_k.get(start + BLOCK).copied().unwrap_or_default();
-                let tops = ours_k.simd_ge(load(simd, &self.threshold_k, start))
-                    & ours_k.simd_gt(ours_k.shift_elements_right::<1>(before_k))
-                    & ours_k.simd_ge(ours_k.shift_elements_left::<1>(after_k));
-                let mut tops = tops.to_bitmask();
-                while tops != 0 {
-                    let top = start + tops.trailing_zeros() as usize;
-                    tops &= tops - 1;
-                    let floor_k = BASE_SHARE * model_k[top];
-                    if let Some(peak) = peaks::at(window_k, top - segment.start, self.threshold_k[top], DEPTH, floor_k)
-                    {
-                        merge(spans, &peak, segment);
-                    }
-                }
+                let before_k = if start > 0 { load(simd, model_k, start - 1) } else { ours_k.shift_elements_right::<1>(0.0) };
+                let rises = ours_k.simd_gt(before_k).to_bitmask();
+                let rises_next = model_k.get(start + BLOCK).is_some_and(|&after_k| after_k > model_k[start + BLOCK - 1]);
+                let is_high = ours_k.simd_ge(load(simd, &self.threshold_k, start)).to_bitmask();
+                let is_top = is_high & rises & !((rises | u64::from(rises_next) << BLOCK) >> 1);
+                count += list_bits(is_top, (start - segment.start) as u32, &mut tops[count..]);
             }
-            for &span in spans.iter() {
-                self.compare(segment, model_k, span, |found| loss_k += f64::from(found.loss_k));
+            let least_k = |top: usize| self.threshold_k[segment.start + top];
+            peaks::among(simd, window_k, &tops[..count], least_k, DEPTH, |top_k| BASE_SHARE * top_k, peaks);
+            spans.clear();
+            peaks.iter().for_each(|peak| merge(spans, peak, segment));
+            nexts.clear();
+            nexts.extend(spans.iter().map(|&span| self.next_span(span)));
+            for (&span, &next) in spans.iter().zip(&*nexts) {
+                self.compare(simd, segment, model_k, span, next, |found| loss_k += f64::from(found.loss_k));
             }
         }
         loss_k + f64::from(errors_k.reduce_sum())
@@ -137,16 +145,23 @@ impl Observed {
         sums.sum()
     }
 
-    /// Equations 5 to 15, 18 and 21 for one of the model's peaks.
+    /// The first of the data's peaks that ends after one of the model's starts.
     #[inline(always)]
-    fn compare(&self, segment: &Segment, model_k: &[f32], ours: Span, mut tell: impl FnMut(Match)) {
-        let mut next = self.first_spans[ours[0] as usize / BLOCK] as usize;
-        next += self.spans[next..].iter().take_while(|theirs| theirs[1] <= ours[0]).count();
+    fn next_span(&self, ours: Span) -> usize {
+        let is_passed = |theirs: &Span| theirs[1] <= ours[0];
+        let mut next = self.first_spans[ours[0] as u32 as usize] as usize;
+        next += usize::from(self.spans.get(next).is_some_and(is_passed));
+        next + self.spans[next..].iter().take_while(|theirs| is_passed(theirs)).count()
+    }
+
+    /// Equations 5 to 15, 18 and 21 for one of the model's peaks, given its [`Self::next_span`].
+    #[inline(always)]
+    fn compare<S: Simd>(&self, simd: S, segment: &Segment, model_k: &[f32], ours: Span, next: usize, mut tell: impl FnMut(Match)) {
         let mut is_true = false;
         for theirs in self.spans[next..].iter().take_while(|theirs| theirs[0] < ours[1]) {
             is_true = true;
             let span = [ours[0].max(theirs[0]), ours[1].min(theirs[1])];
-            let [error_k, data_k, model_k] = means(span, &self.data_k, model_k, |d, m| [(d - m).abs(), d, m]);
+            let [error_k, data_k, model_k] = means(simd, span, &self.data_k, model_k, #[inline(always)] |d, m| [(d - m).abs(), d, m]);
             let dice = (2.0 * (span[1] - span[0]) / (ours[1] - ours[0] + theirs[1] - theirs[0])) as f32;
             let cap_k = if model_k < data_k { 0.0 } else { f32::INFINITY };
             let score = (1.0 - error_k / data_k).max(0.0);
@@ -156,7 +171,7 @@ impl Observed {
             let centre = 0.5 * (ours[0] + ours[1]);
             let threshold_k = self.threshold_k[(centre + 0.5) as usize];
             let [over_data_k, over_threshold_k, model_k] =
-                means(ours, &self.data_k, model_k, |d, m| [(m - d).max(0.0), (m - threshold_k).max(0.0), m]);
+                means(simd, ours, &self.data_k, model_k, #[inline(always)] |d, m| [(m - d).max(0.0), (m - threshold_k).max(0.0), m]);
             let error_k = over_data_k.min(over_threshold_k);
             let loss_k = error_k * self.remoteness(segment, centre, next);
             tell(Match { span: ours, is_true, loss_k, score: -error_k / model_k });
@@ -182,8 +197,24 @@ impl Observed {
 impl Match {
     /// The mean of a spectrum across it (Equation 20).
     pub fn mean_k(&self, values_k: &[f32]) -> f32 {
-        means(self.span, values_k, values_k, |value, _| [value])[0]
+        dispatch!(*LEVEL, simd => means(simd, self.span, values_k, values_k, |value, _| [value])[0])
     }
+}
+
+/// Writes the places of a block's set bits, counted from `first`, and gives their number.
+#[inline(always)]
+fn list_bits(mut bits: u64, first: u32, places: &mut [u32]) -> usize {
+    let count = bits.count_ones() as usize;
+    // Few blocks have more than four, so writing that many spares a branch that is hard to predict.
+    for four in places.as_chunks_mut::<4>().0 {
+        for place in four {
+            (*place, bits) = (first + bits.trailing_zeros(), bits & bits.wrapping_sub(1));
+        }
+        if bits == 0 {
+            break;
+        }
+    }
+    count
 }
 
 fn spans_in(values_k: &[f32], threshold_k: &[f32], segment: &Segment) -> Vec<Span> {
@@ -206,20 +237,38 @@ fn merge(spans: &mut Vec<Span>, peak: &Peak, segment: &Segment) {
 
 /// The means of some functions of the data and the model over a span, by the trapezoidal rule.
 #[inline(always)]
-fn means<const N: usize>(span: Span, data_k: &[f32], model_k: &[f32], of: impl Fn(f32, f32) -> [f32; N]) -> [f32; N] {
-    let first = span[0] as usize;
+fn means<S: Simd, const N: usize>(
+    simd: S,
+    span: Span,
+    data_k: &[f32],
+    model_k: &[f32],
+    of: impl Fn(f32x4<S>, f32x4<S>) -> [f32x4<S>; N],
+) -> [f32; N] {
+    let mut first = span[0] as u32 as usize;
     let [left, right] = span.map(|end| (end - first as f64) as f32);
-    let channels = first..(first + right as usize + 2).min(data_k.len());
-    let (mut sums, mut from, mut step) = ([0.0; N], left, 0.0);
-    for (data_k, model_k) in data_k[channels.clone()].windows(2).zip(model_k[channels].windows(2)) {
-        let between = |pair: &[f32], x: f32| pair[0] + (x - step) * (pair[1] - pair[0]);
-        let to = right.min(step + 1.0);
-        let [start, end] = [from, to].map(|x| of(between(data_k, x), between(model_k, x)));
-        sums = std::array::from_fn(|which| sums[which] + (start[which] + end[which]) * (to - from));
-        (from, step) = (to, step + 1.0);
+    let (mut sums, mut steps) = ([f32x4::splat(simd, 0.0); N], f32x4::load_array(simd, [0.0, 1.0, 2.0, 3.0]));
+    // Four steps between channels are summed at a time, with no weight outside the span. Few spans need more.
+    loop {
+        let (from, to) = ((-steps + left).max(0.0).min(1.0), (-steps + right).max(0.0).min(1.0));
+        let (data_k, model_k) = (between(data_k, first, [from, to]), between(model_k, first, [from, to]));
+        for ((sum, start), end) in sums.iter_mut().zip(of(data_k[0], model_k[0])).zip(of(data_k[1], model_k[1])) {
+            *sum = (start + end).mul_add(to - from, *sum);
+        }
+        (first, steps) = (first + 4, steps + 4.0);
+        if steps[0] >= right {
+            let scale = 0.5 / (right - left).max(f32::MIN_POSITIVE);
+            return std::array::from_fn(#[inline(always)] |which| sums[which].reduce_sum() * scale);
+        }
     }
-    let scale = 0.5 / (right - left).max(f32::MIN_POSITIVE);
-    sums.map(|sum| sum * scale)
+}
+
+/// At shares of the way from each of four channels to the next.
+#[inline(always)]
+fn between<S: Simd>(values_k: &[f32], first: usize, [from, to]: [f32x4<S>; 2]) -> [f32x4<S>; 2] {
+    let padded = || std::array::from_fn(|at| values_k.get(first + at).copied().unwrap_or(0.0));
+    let five_k: [f32; 5] = values_k[first..].first_chunk().copied().unwrap_or_else(padded);
+    let (here_k, next_k) = (f32x4::from_slice(from.simd, &five_k[..4]), f32x4::from_slice(from.simd, &five_k[1..]));
+    [(next_k - here_k).mul_add(from, here_k), (next_k - here_k).mul_add(to, here_k)]
 }
 
 #[cfg(test)]
@@ -267,7 +316,7 @@ mod tests {
             let constant_k: f32 = observed.data_k.iter().zip(&observed.weights).map(|(k, weight)| k * weight).sum();
             let blocks: Vec<usize> = (0..band.channels() / BLOCK).collect();
             let change_k =
-                dispatch!(*LEVEL, simd => observed.peak_loss_in(simd, &band, &model_k, &blocks, &mut Vec::new()));
+                dispatch!(*LEVEL, simd => observed.peak_loss_in(simd, &band, &model_k, &blocks, &mut Room::default()));
             let loss_k = f64::from(constant_k) + change_k;
             let size_k: f32 = observed.matches(&band, &model_k).iter().map(|found| found.loss_k.abs()).sum();
             assert!((loss_k - case.loss_k).abs() < 0.02 * f64::from(size_k), "{loss_k} and {}", case.loss_k);
