@@ -1,5 +1,5 @@
 #!/bin/bash
-# A fit in every pixel of a cube, on several nodes with one rank each. Only rank 0 reads and writes the cubes.
+# A fit in every pixel of a cube, on several nodes with one rank each. Each rank reads and writes its own pixels.
 #     sbatch cube.sh cubes.toml --species CH3OH,CH3CN --out maps
 #SBATCH --job-name=spectuner-map
 #SBATCH --nodes=2 --ntasks-per-node=1 --exclusive

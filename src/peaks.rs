@@ -1,7 +1,7 @@
 //! Peaks, their prominences and their widths, as SciPy's `find_peaks` and `peak_widths` define them.
 
-use crate::simd::LEVEL;
-use fearless_simd::{dispatch, f32x8, mask32x8, prelude::*};
+use crate::simd::{LEVEL, dispatch};
+use fearless_simd::{f32x8, mask32x8, prelude::*};
 
 /// The values that are searched at a time. Most flanks end within them.
 const LANES: usize = 8;

@@ -20,6 +20,30 @@ pub static LEVEL: LazyLock<Level> = LazyLock::new(|| {
     best
 });
 
+/// Runs some work with the vector instructions of a level.
+///
+/// The work is compiled once for each level, which takes much of the build's time. So SSE4.2, which the library's
+/// macro also serves, gets the code for SSE2: only processors from before 2013 have nothing wider.
+#[cfg(target_arch = "x86_64")]
+macro_rules! dispatch {
+    (@with $token:expr, $simd:pat => $work:expr) => {{
+        let token = $token;
+        let $simd = token;
+        fearless_simd::Simd::vectorize(token, #[inline(always)] || $work)
+    }};
+    ($level:expr, $simd:pat => $work:expr) => {
+        match $level {
+            fearless_simd::Level::Avx512(token) => dispatch!(@with token, $simd => $work),
+            fearless_simd::Level::Avx2(token) => dispatch!(@with token, $simd => $work),
+            level => dispatch!(@with level.as_sse2().expect("x86-64 has SSE2"), $simd => $work),
+        }
+    };
+}
+#[cfg(target_arch = "x86_64")]
+pub(crate) use dispatch;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use fearless_simd::dispatch;
+
 /// One vector in memory, within one cache line.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
@@ -111,7 +135,6 @@ pub fn ln<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fearless_simd::dispatch;
     use proptest::prelude::*;
 
     proptest! {

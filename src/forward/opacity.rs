@@ -167,7 +167,8 @@ impl Opacity {
             let first = rounded.to_bits() as i64 - ROUNDER.to_bits() as i64;
             end += (first - last).min(width as i64) as usize;
             last = first;
-            *place = Place { first, end, lead: (rounded - ROUNDER - position) as f32, pace: pace_mhz / rest_mhz as f32 };
+            *place =
+                Place { first, end, lead: (rounded - ROUNDER - position) as f32, pace: pace_mhz / rest_mhz as f32 };
         }
 
         grow(&mut fine.blocks, end);
@@ -177,9 +178,12 @@ impl Opacity {
         (fine.slots, fine.fineness) = (end, grid.fineness);
         self.exponentials += count * width;
         let (blocks, tau, moments) = (&mut fine.blocks[..end], &mut fine.tau[..end], &mut fine.moments[..]);
-        let [start, len] = [segment.blocks().start, segment.blocks().len()].map(|blocks| (blocks << grid.fineness) as i64);
+        let [start, len] =
+            [segment.blocks().start, segment.blocks().len()].map(|blocks| (blocks << grid.fineness) as i64);
         let samples = ramp(simd) - (0.5 * LANES as f32 + grid.reach);
-        for ((&Place { first, end, lead, pace }, &peak), &warming) in self.places[..*count].iter().zip(peaks).zip(warming) {
+        for ((&Place { first, end, lead, pace }, &peak), &warming) in
+            self.places[..*count].iter().zip(peaks).zip(warming)
+        {
             let mut u = samples.mul_add(pace, lead * LANES as f32 * pace);
             for (slot, block) in (end - width..end).zip(first..) {
                 blocks[slot] = select_unpredictable((0..len).contains(&block), start + block, OUTSIDE);

@@ -6,10 +6,10 @@ use super::opacity::Opacity;
 use super::zones::Zones;
 use super::{ForwardModel, Layer, Medium, Patch, SparseSpectrum, Stretch, instrument, radiation};
 use crate::cores;
-use crate::simd::{LEVEL, load, store};
+use crate::simd::{LEVEL, dispatch, load, store};
 use crate::source::Parameter;
 use crate::survey::band::BLOCK;
-use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use fearless_simd::{Level, f32x16, prelude::*};
 use std::cell::RefCell;
 
 /// The rest of the model, on top of which layers are evaluated.

@@ -21,7 +21,7 @@ use crate::cores;
 use crate::identify::findings::Findings;
 use crate::settings::Settings;
 use crate::survey::Survey;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, Permissions};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -77,6 +77,12 @@ pub(crate) fn write_data(dir: &Path, results: &Results) -> Result<()> {
 pub fn read(path: &Path) -> Result<Results> {
     let file = if path.is_dir() { path.join(RESULTS_FILE) } else { path.into() };
     folder::settle(folder_of(path))?;
+    let maps = folder_of(path).join(maps::MAPS_FILE);
+    if maps.is_file() && (path.ends_with(maps::MAPS_FILE) || path.is_dir() && !file.exists()) {
+        seal::verify(&maps).with_context(|| format!("cannot read {}", maps.display()))?;
+        let reference = folder_of(path).join("reference");
+        bail!("{} holds maps, not the run of one spectrum. Try {}", maps.display(), reference.display());
+    }
     let remedy = "give the folder that a run wrote, or its results.h5";
     ensure!(file.is_file(), "{} does not exist: {remedy}", file.display());
     File::open(&file).with_context(|| format!("cannot open {}", file.display()))?;

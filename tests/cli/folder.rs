@@ -139,6 +139,24 @@ fn overwritten_bytes_are_noticed() {
 }
 
 #[test]
+fn overwritten_bytes_of_maps_are_noticed() {
+    let sandbox = crate::released::released();
+    let from = ["--from", "maps/reference", "--catalog", "example-catalog.db.gz"];
+    sandbox.ok(&[&["map", "cube.fits", "--out", "again", "--threads", "1"], &from[..]].concat());
+    assert_mentions(&sandbox.fails(&["report", "again"]), &["holds maps"]);
+
+    let path = sandbox.path("again/maps.h5");
+    let velocities = || hdf5::File::open(&path).unwrap().dataset("CH3CN/v_lsr_kms").unwrap().read_raw::<f32>();
+    let value = velocities().unwrap().into_iter().find(|kms| kms.is_finite()).unwrap().to_le_bytes();
+    let mut bytes = fs::read(&path).unwrap();
+    let places: Vec<usize> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&value)).collect();
+    places.into_iter().for_each(|at| bytes[at] ^= 1);
+    fs::write(&path, bytes).unwrap();
+    assert!(velocities().is_err(), "any HDF5 reader should notice");
+    assert_mentions(&sandbox.fails(&["report", "again"]), &["maps.h5", "damaged"]);
+}
+
+#[test]
 fn damage_to_a_file_without_a_checksum_never_ends_in_a_signal() {
     let sandbox = Sandbox::with_example();
     sandbox.ok(OLD);

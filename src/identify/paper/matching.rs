@@ -2,9 +2,9 @@
 
 use crate::forward::Workspace;
 use crate::peaks::{self, Peak};
-use crate::simd::{LEVEL, Lanes, load};
+use crate::simd::{LEVEL, Lanes, dispatch, load};
 use crate::survey::band::{BLOCK, Band, Segment};
-use fearless_simd::{dispatch, f32x4, f32x16, prelude::*};
+use fearless_simd::{f32x4, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
 /// Heights and prominences must reach this many times the noise.
@@ -114,9 +114,11 @@ impl Observed {
             for start in here.iter().map(|block| block * BLOCK) {
                 let (ours_k, data_k) = (load(simd, model_k, start), load(simd, &self.data_k, start));
                 errors_k = ((data_k - ours_k).abs() - data_k.abs()).mul_add(load(simd, &self.weights, start), errors_k);
-                let before_k = if start > 0 { load(simd, model_k, start - 1) } else { ours_k.shift_elements_right::<1>(0.0) };
+                let before_k =
+                    if start > 0 { load(simd, model_k, start - 1) } else { ours_k.shift_elements_right::<1>(0.0) };
                 let rises = ours_k.simd_gt(before_k).to_bitmask();
-                let rises_next = model_k.get(start + BLOCK).is_some_and(|&after_k| after_k > model_k[start + BLOCK - 1]);
+                let rises_next =
+                    model_k.get(start + BLOCK).is_some_and(|&after_k| after_k > model_k[start + BLOCK - 1]);
                 let is_high = ours_k.simd_ge(load(simd, &self.threshold_k, start)).to_bitmask();
                 let is_top = is_high & rises & !((rises | u64::from(rises_next) << BLOCK) >> 1);
                 count += list_bits(is_top, (start - segment.start) as u32, &mut tops[count..]);
@@ -156,12 +158,27 @@ impl Observed {
 
     /// Equations 5 to 15, 18 and 21 for one of the model's peaks, given its [`Self::next_span`].
     #[inline(always)]
-    fn compare<S: Simd>(&self, simd: S, segment: &Segment, model_k: &[f32], ours: Span, next: usize, mut tell: impl FnMut(Match)) {
+    fn compare<S: Simd>(
+        &self,
+        simd: S,
+        segment: &Segment,
+        model_k: &[f32],
+        ours: Span,
+        next: usize,
+        mut tell: impl FnMut(Match),
+    ) {
         let mut is_true = false;
         for theirs in self.spans[next..].iter().take_while(|theirs| theirs[0] < ours[1]) {
             is_true = true;
             let span = [ours[0].max(theirs[0]), ours[1].min(theirs[1])];
-            let [error_k, data_k, model_k] = means(simd, span, &self.data_k, model_k, #[inline(always)] |d, m| [(d - m).abs(), d, m]);
+            let [error_k, data_k, model_k] = means(
+                simd,
+                span,
+                &self.data_k,
+                model_k,
+                #[inline(always)]
+                |d, m| [(d - m).abs(), d, m],
+            );
             let dice = (2.0 * (span[1] - span[0]) / (ours[1] - ours[0] + theirs[1] - theirs[0])) as f32;
             let cap_k = if model_k < data_k { 0.0 } else { f32::INFINITY };
             let score = (1.0 - error_k / data_k).max(0.0);
@@ -170,8 +187,14 @@ impl Observed {
         if !is_true {
             let centre = 0.5 * (ours[0] + ours[1]);
             let threshold_k = self.threshold_k[(centre + 0.5) as usize];
-            let [over_data_k, over_threshold_k, model_k] =
-                means(simd, ours, &self.data_k, model_k, #[inline(always)] |d, m| [(m - d).max(0.0), (m - threshold_k).max(0.0), m]);
+            let [over_data_k, over_threshold_k, model_k] = means(
+                simd,
+                ours,
+                &self.data_k,
+                model_k,
+                #[inline(always)]
+                |d, m| [(m - d).max(0.0), (m - threshold_k).max(0.0), m],
+            );
             let error_k = over_data_k.min(over_threshold_k);
             let loss_k = error_k * self.remoteness(segment, centre, next);
             tell(Match { span: ours, is_true, loss_k, score: -error_k / model_k });
@@ -257,7 +280,10 @@ fn means<S: Simd, const N: usize>(
         (first, steps) = (first + 4, steps + 4.0);
         if steps[0] >= right {
             let scale = 0.5 / (right - left).max(f32::MIN_POSITIVE);
-            return std::array::from_fn(#[inline(always)] |which| sums[which].reduce_sum() * scale);
+            return std::array::from_fn(
+                #[inline(always)]
+                |which| sums[which].reduce_sum() * scale,
+            );
         }
     }
 }
