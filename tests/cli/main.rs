@@ -2,6 +2,7 @@
 
 pub mod common;
 
+mod any_spectrum;
 mod catalog;
 mod cluster;
 mod excite;
