@@ -160,7 +160,7 @@ fn join_horns(rows: &[(Feature, Option<usize>)], fwhm_kms: f64) -> Vec<Feature> 
         let reach = if a.peak_k * b.peak_k < 0.0 {
             0.5 * HORNS_FWHM
         } else if a_layer == b_layer {
-            crate::tuned!(HF, HORNS_FWHM)
+            HORNS_FWHM
         } else {
             0.0
         };
@@ -180,8 +180,7 @@ fn join_horns(rows: &[(Feature, Option<usize>)], fwhm_kms: f64) -> Vec<Feature> 
 /// A peak that is faint, or of which its carrier has barely enough, is named only if that entry has no better one.
 fn drop_marginal_names(lines: &mut Vec<Feature>) {
     let share = |line: &Feature| line.carrier.as_ref().map_or(0.0, |carrier| carrier.share);
-    let is_faint =
-        |line: &Feature| line.snr < PEAK_SIGMAS.into() && line.snr * share(line) < crate::tuned!(MS, MODEL_SIGMAS);
+    let is_faint = |line: &Feature| line.snr < PEAK_SIGMAS.into() && line.snr * share(line) < MODEL_SIGMAS;
     let is_marginal = |line: &Feature| is_faint(line) || share(line) < OWN_SHARE.into();
     let named = super::carriers(lines.iter().filter(|line| !is_marginal(line)));
     for line in lines.iter_mut().filter(|line| is_marginal(line)) {

@@ -10,6 +10,8 @@ use crate::{cores, peaks};
 pub const PEAK_SIGMAS: f32 = 4.0;
 /// The same for a trough or a shoulder. Most spectra have few, so noise would make most of those under this.
 const RARE_SIGMAS: f32 = 5.0;
+/// A line that the model predicts needs only this, since its place is known.
+const BORNE_OUT_SIGMAS: f32 = 2.4;
 /// A shoulder is this many line widths from any peak. The horns of one line are nearer.
 const SHOULDER_FWHM: f64 = 0.8;
 /// The curvature at a shoulder, as a share of its height. The uneven wing of a bright line has less.
@@ -90,7 +92,7 @@ impl Side<'_> {
         let mut expected = self.summits(|channel| model_k[channel], |channel| self.noise_k(channel));
         expected.retain(|ours| {
             let expected_k = self.sign * ours.around.mean(|channel| model_k[channel]);
-            self.sign * ours.height_k >= (crate::tuned!(MB, 2.4) as f32 * ours.noise_k).max(0.5 * expected_k)
+            self.sign * ours.height_k >= (BORNE_OUT_SIGMAS * ours.noise_k).max(0.5 * expected_k)
                 && expected_k >= TELLING_SIGMAS * ours.noise_k
         });
         expected

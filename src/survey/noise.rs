@@ -99,9 +99,9 @@ pub fn baseline(band: &Band, fwhm_kms: f64, residual_k: &[f32], spread_k: &[f32]
             for _ in 0..4 {
                 let (mut sum, mut weights) = (0.0, f32::MIN_POSITIVE);
                 for (residual_k, spread_k) in residual_k.iter().zip(spread_k).filter(|(k, _)| !k.is_nan()) {
-                    // Tukey's weight, which is zero beyond 3.5 σ.
+                    // Tukey's weight, which is zero beyond 3.5 σ below and, since weak lines lie above, 2.5 σ there.
                     let per_k = spread_k.recip();
-                    let reach = if *residual_k > level_k { crate::tuned!(BU, 2.5) as f32 } else { 3.5 };
+                    let reach = if *residual_k > level_k { 2.5 } else { 3.5 };
                     let weight = ((1.0 - ((residual_k - level_k) * per_k / reach).powi(2)).max(0.0) * per_k).powi(2);
                     (sum, weights) = (sum + weight * (residual_k - level_k), weights + weight);
                 }

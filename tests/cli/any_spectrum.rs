@@ -166,7 +166,11 @@ fn cut_outs_that_their_lines_fill_keep_their_height() {
     let run = spectrum.run(&["--v-lsr-kms", "5.8"]);
     assert_eq!(run.accepted(), ["HCCCN"], "{}", run.log);
     // A Gaussian keeps 0.73 of its height under a triangle of its own width.
-    assert!(matches!(run.rows_near(ladder[0], 1.0)[..], [("HCCCN", _, 1.3..1.8)]), "{:?}", run.rows_near(ladder[0], 1.0));
+    assert!(
+        matches!(run.rows_near(ladder[0], 1.0)[..], [("HCCCN", _, 1.3..1.8)]),
+        "{:?}",
+        run.rows_near(ladder[0], 1.0)
+    );
 }
 
 #[test]

@@ -15,8 +15,7 @@ use velocity::Prior;
 
 /// Where a source of unknown velocity is sought: from the Galactic centre's fastest gas to galaxies at 140 Mpc.
 const SEARCHED_KMS: [f64; 2] = [-1000.0, 10_000.0];
-/// The Bayes factor that a source needs before any molecule is named.
-const NEEDED_FACTOR: f64 = 8.0;
+
 /// That a stated velocity is quite wrong.
 const MISSTATED: f64 = 0.01;
 /// Assumed where no line is strong enough to measure.
@@ -74,7 +73,7 @@ impl Conditions {
         resolve_hyperfine(entries, settings.fwhm_kms.or(rough_kms).unwrap_or(USUAL_FWHM_KMS), survey);
         let finder = Finder::new(chemistry, entries, &survey.windows, lines);
         let source = locate(settings, &finder);
-        let has_source = source.as_ref().is_some_and(|source| source.ln_factor > NEEDED_FACTOR.ln());
+        let has_source = source.as_ref().is_some_and(Source::is_real);
         let mut found = Self { has_source, frame: survey.frame, ..Self::default() };
         if let Some(Source { velocity_kms, ln_factor, polarity, fwhm_kms, lines, .. }) = &source {
             log::debug!(
@@ -211,10 +210,10 @@ fn locate(settings: &Settings, finder: &Finder) -> Option<Source> {
         stated_kms: Some([stated_kms, combined_kms(stated_kms, scale_kms) - stated_kms]),
     };
     let near = finder.find(|fwhm_kms| around((1.5 * fwhm_kms).clamp(1.0, VELOCITY_REACH_KMS), 0.2 * fwhm_kms))?;
-    if near.ln_factor > NEEDED_FACTOR.ln() {
+    if near.is_real() {
         return Some(near);
     }
     let far = finder.find(|_| around(VELOCITY_REACH_KMS, 30.0))?;
     let far = Source { ln_factor: far.ln_factor + MISSTATED.ln(), ..far };
-    Some(if far.ln_factor > NEEDED_FACTOR.ln() { far } else { near })
+    Some(if far.is_real() { far } else { near })
 }

@@ -15,6 +15,10 @@ const LEAST_WEIGHT: f64 = 0.002;
 const SPIKY: f64 = 0.3;
 /// Weaker lines are too noisy to have a width.
 const WIDTH_SIGMAS: f32 = 7.0;
+/// The Bayes factor that a source needs if it accounts for most of the bright lines, and if it does not. A few lines can
+/// match by chance, most of all where the observer has put them in the middle of their windows.
+const NEEDED_FACTORS: [f64; 2] = [8.0, 60.0];
+const MOST_MATCHED: f64 = 0.5;
 /// The cold gas around a source absorbs only from levels under this.
 const ABSORBING_E_LOW_K: f64 = 100.0;
 
@@ -30,8 +34,17 @@ pub struct Source {
     pub fwhm_kms: f64,
     /// The bright lines that fall on expected ones.
     pub lines: Vec<BrightLine>,
+    /// Their share of those that were tried.
+    pub matched_share: f64,
     /// For each entry, whether it should have a line that can be seen: see [`Expected::visibility`].
     pub visibility: Vec<f64>,
+}
+
+impl Source {
+    /// Whether there is enough evidence for it to name any molecule.
+    pub fn is_real(&self) -> bool {
+        self.ln_factor > NEEDED_FACTORS[usize::from(self.matched_share < MOST_MATCHED)].ln()
+    }
 }
 
 /// A spectrum's bright lines, and a catalogue to match them with.
@@ -81,10 +94,11 @@ impl<'a> Finder<'a> {
         let best = accounts.iter().max_by(|a, b| ln_odds(a).total_cmp(&ln_odds(b)))?;
         let ln_factor =
             ln_odds(best) + accounts.iter().map(|other| (ln_odds(other) - ln_odds(best)).exp()).sum::<f64>().ln();
-        let (kind, _, polarity, Match { velocity_kms, mut lines, ln_factor: best_ln_factor }) = best.clone();
+        let (kind, _, polarity, Match { velocity_kms, mut lines, matched_share, ln_factor: best_ln_factor }) =
+            best.clone();
         lines =
             self.lines.iter().filter(|ours| lines.iter().any(|line| line.freq_mhz == ours.freq_mhz)).copied().collect();
-        let rank = 2 + (crate::tuned!(VR, 2.0) * self.of_sign(polarity).count() as f64) as usize;
+        let rank = 2 + 2 * self.of_sign(polarity).count();
         let visibility =
             expected[&(kind, polarity < 0.0)].visibility(self.windows, velocity_kms, rank, self.entries.len());
         // A molecule's lines were counted as independent, which overstates what they say about the kind of source.
@@ -99,6 +113,7 @@ impl<'a> Finder<'a> {
             kinds: normalised(kinds),
             fwhm_kms: self.fwhm_kms(&lines, polarity),
             lines,
+            matched_share,
             visibility,
         })
     }

@@ -48,6 +48,8 @@ pub struct Match {
     pub ln_factor: f64,
     /// The bright lines that fall on expected ones.
     pub lines: Vec<BrightLine>,
+    /// Their share of those that were tried.
+    pub matched_share: f64,
 }
 
 /// The catalogue's lines that one kind of source may show, in ascending order of frequency.
@@ -142,10 +144,12 @@ impl<'a> Expected<'a> {
         let posterior: Vec<f64> = products.iter().zip(&cauchy).map(weigh).collect();
         let best = (0..grid.len).max_by(|&a, &b| posterior[a].total_cmp(&posterior[b])).expect("the grid is not empty");
         let is_matched = |&(rank, line): &(usize, &BrightLine)| self.ratios(&grid, best..best + 1, rank, line)[0] > 1.0;
+        let matched: Vec<BrightLine> = lines.iter().enumerate().filter(is_matched).map(|(_, line)| *line).collect();
         Match {
             velocity_kms: velocity_kms(best),
             ln_factor: posterior.iter().sum::<f64>().ln(),
-            lines: lines.iter().enumerate().filter(is_matched).map(|(_, line)| *line).collect(),
+            matched_share: matched.len() as f64 / lines.len() as f64,
+            lines: matched,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::revise::weigh;
 use super::scan::{at_height, top_line};
+use super::thresholds::*;
 use super::{Family, Outcome, Wave};
 use crate::cores;
 use crate::forward::{ForwardModel, Workspace};
@@ -9,21 +10,6 @@ use crate::inference::{FixedModel, Objective};
 use crate::physics::{VELOCITY_REACH_KMS, cmb_k};
 use crate::source::{Component, Layer, Member, Molecule};
 use serde::{Deserialize, Serialize};
-
-const MOST_CLOUDS: usize = 24;
-/// A trough is at least this many σ under the baseline.
-const TROUGH_SIGMAS: f32 = 3.5;
-/// A start that gains less is not followed up.
-const PROMISING_GAIN: f64 = 4.0;
-/// The search for further clouds ends after this many starts that did not pay.
-const MOST_FAILURES: usize = 2;
-/// A cloud starts at the first of these multiples of the cosmic background's temperature that fills its lower levels.
-const WARMINGS: [f64; 6] = [1.0, 1.5, 2.2, 3.4, 5.0, 7.5];
-/// Levels count as filled where they give this share of the opacity that gas at the last of those temperatures gives.
-const FILLED_SHARE: f64 = 0.03;
-/// A self-absorbed line has two horns of this many σ, and between them falls under this share of the lower one.
-const HORN_SIGMAS: f32 = 6.0;
-const DIP_SHARE: f32 = 0.5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Absorber {
@@ -237,7 +223,7 @@ fn likeliest(
     };
     let trials = cores::map_batched(&offsets_kms, forward.batch([entry]), try_at).into_iter().flatten();
     let best = trials.reduce(|best, next| if next.0 > best.0 { next } else { best });
-    best.filter(|(gain, _)| *gain > PROMISING_GAIN).map(|(_, component)| component)
+    best.filter(|(gain, _)| *gain > PROMISING_CLOUD_GAIN).map(|(_, component)| component)
 }
 
 /// Where a cloud takes most from the model, and how much.

@@ -1,6 +1,7 @@
 //! How far the data bears out an entry's lines, beyond what chance would give in this spectrum.
 
 use super::Wave;
+use super::thresholds::*;
 use crate::cores;
 use crate::forward::Workspace;
 use crate::inference::{Likelihood, Objective};
@@ -9,20 +10,6 @@ use crate::survey::band::BLOCK;
 use crate::survey::smooth::Triangle;
 use serde::{Deserialize, Serialize};
 
-/// Lines that are predicted to be weaker than this many σ say nothing.
-pub const TELLING_SIGMAS: f32 = 1.5;
-/// Only this many of the strongest lines count towards the Bayes factor, which by then is decisive either way.
-const TELLING_LINES: usize = 50;
-/// A predicted line is seen if the data has this many σ there.
-pub const SEEN_SIGMAS: f32 = 2.8;
-const STRIKING_SIGMAS: f32 = 10.0;
-/// The horns and the trough of a self-absorbed line, which are within this many line widths, count as one line.
-const HORNS_FWHM: f32 = 2.0;
-/// Noise alone often gains this much, in one line of the hundreds that are tried.
-const LEAST_GAIN: f64 = 2.5;
-/// The least share of the data that makes a line the entry's own, and the least that makes it clean.
-pub const OWN_SHARE: f32 = 0.3;
-const CLEAN_SHARE: f32 = 0.7;
 /// The lines in so many blocks are worth lending to another core.
 const PIECE_BLOCKS: usize = 1000;
 
@@ -58,8 +45,7 @@ pub struct Evidence {
     pub gain: f64,
     /// Of the Bayes factor for the entry against chance.
     pub ln_factor: f64,
-    /// What has been taken off that, because its decoys did well.
-    pub handicap: f64,
+
     pub counts: LineCounts,
     /// Whether any line is seen of which it supplies a real part.
     pub is_seen: bool,
@@ -89,7 +75,7 @@ impl Prediction {
     fn credit(&self) -> f64 {
         let sigmas = f64::from(self.sigmas());
         let is_own = self.share >= CLEAN_SHARE;
-        if is_own { crate::tuned!(CR, 1.5) * (sigmas / crate::tuned!(CS, 4.0) - 1.0).clamp(0.0, 1.0) } else { 0.0 }
+        if is_own { crate::tuned!(CR, BRIGHT_CREDIT) * (sigmas / CREDIT_SIGMAS - 1.0).clamp(0.0, 1.0) } else { 0.0 }
     }
 }
 
@@ -108,7 +94,7 @@ impl Evidence {
             let strongest =
                 |horns: &[Prediction]| horns.iter().max_by(|a, b| a.sigmas().total_cmp(&b.sigmas())).cloned();
             lines = lines
-                .chunk_by(|a, b| ((b.channel - a.channel) as f32) < HORNS_FWHM * a.fwhm)
+                .chunk_by(|a, b| ((b.channel - a.channel) as f32) < ONE_LINE_FWHM * a.fwhm)
                 .filter_map(strongest)
                 .collect();
         }
@@ -117,7 +103,8 @@ impl Evidence {
         let ln_factor =
             |line: &Prediction| null.factor_expecting(polarity * line.expected, polarity * line.observed).ln();
         // Ranks cannot see that a line is far too weak, but the gain can.
-        let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(1.5 * gain) - freedom
+        let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(FACTOR_PER_GAIN * gain)
+            - freedom
             + lines.first().map_or(0.0, Prediction::credit)
             - wave.abundance_cost(layers);
         let mut evidence = Self { entry, gain, ln_factor, ..Self::default() };
@@ -137,27 +124,26 @@ impl Evidence {
 
     /// The ln of the Bayes factor, if a line is seen.
     pub fn weight(&self) -> f64 {
-        if self.is_seen && self.gain > LEAST_GAIN { self.ln_factor - self.handicap } else { f64::NEG_INFINITY }
+        if self.is_seen && self.gain > LEAST_GAIN { self.ln_factor } else { f64::NEG_INFINITY }
     }
 }
 
 fn predictions(wave: Wave, objective: &Objective, workspace: &Workspace, blocks: &[usize]) -> Vec<Prediction> {
     let (fixed, ours_k, scatter) = (objective.fixed, workspace.values_k(), wave.context.null.scatter);
     let noise_k = &wave.context.noise_k;
-    let behind = fixed.behind(objective.shift);
-    let met = |channel: usize| behind.start(channel / BLOCK) + channel % BLOCK;
-    let spread_k = |channel: usize| objective.likelihood.spread_k(noise_k[met(channel)], fixed.model_k()[met(channel)]);
+
+    let spread_k = |channel: usize| objective.likelihood.spread_k(noise_k[channel], fixed.model_k()[channel]);
     let mut lines = Vec::new();
     for &block in blocks {
         let segment = wave.forward.band.segment_of(block * BLOCK);
-        let least_k = 0.4 * TELLING_SIGMAS * noise_k[behind.start(block)];
+        let least_k = 0.4 * TELLING_SIGMAS * noise_k[block * BLOCK];
         for channel in block * BLOCK..((block + 1) * BLOCK).min(segment.channels().end) {
             let height_k = ours_k[channel].abs();
             let is_top = || {
                 let before_k = if channel > segment.start { ours_k[channel - 1].abs() } else { 0.0 };
                 height_k > before_k && (channel + 1 == segment.channels().end || height_k >= ours_k[channel + 1].abs())
             };
-            if height_k < least_k || !is_top() || fixed.data_k[met(channel)].is_nan() {
+            if height_k < least_k || !is_top() || fixed.data_k[channel].is_nan() {
                 continue;
             }
             let around = Triangle::new(segment, wave.context.fwhm_kms, channel);
@@ -165,11 +151,11 @@ fn predictions(wave: Wave, objective: &Objective, workspace: &Workspace, blocks:
             let turned = |c: usize, k: f32| if ours_k[c] * ours_k[channel] < 0.0 { -k } else { k };
             let expected = around.significance(|c| turned(c, ours_k[c]) / spread_k(c)) / scatter;
             if expected.abs() >= TELLING_SIGMAS {
-                let left_k = |c: usize| turned(c, fixed.data_k[met(c)] - fixed.model_k()[met(c)]);
+                let left_k = |c: usize| turned(c, fixed.data_k[c] - fixed.model_k()[c]);
                 let observed = around.significance(|c| left_k(c) / spread_k(c)) / scatter;
                 let own_k = around.mean(|c| turned(c, ours_k[c])).abs();
-                let data_k = around.mean(|c| turned(c, fixed.data_k[met(c)])).abs();
-                let others_k = wave.context.polarity * around.mean(|c| fixed.model_k()[met(c)]);
+                let data_k = around.mean(|c| turned(c, fixed.data_k[c])).abs();
+                let others_k = wave.context.polarity * around.mean(|c| fixed.model_k()[c]);
                 let share = own_k / data_k.max(own_k + others_k);
                 lines.push(Prediction { expected, observed, share, channel, fwhm: around.fwhm });
             }

@@ -1,31 +1,14 @@
 //! A molecule with all its isotopologues and states, and what is expected of its parameters.
 
 use super::Wave;
+use super::thresholds::*;
 use crate::inference::{Descent, Extra, Likelihood, Objective, ParameterMap, Variable};
 use crate::physics::cmb_k;
 use crate::source::profile::Shell;
 use crate::source::{Component, Layer, Member, Molecule, Parameter, Profile};
 use serde::{Deserialize, Serialize};
 
-/// What a further component must gain to pay for its five parameters, and a cloud for its three and its freedom.
-const COMPONENT_COST: f64 = 4.5;
-const CLOUD_COST: f64 = 7.0;
-/// A second velocity that other molecules have shown costs only this share of that.
-const EXPECTED_SHARE: f64 = 0.5;
-/// A source's most abundant molecule is within this factor of the most that it ever reaches.
-const H2_MARGIN: f64 = 30.0;
-/// Not even the densest hot core has more H₂.
-const MOST_H2_CM2: f64 = 1e26;
-/// The least, the usual and the greatest width of a foreground cloud, in the source's line widths.
-const CLOUD_WIDTHS: [f64; 3] = [0.04, 0.7, 5.0];
-/// The usual and the greatest temperature of a cloud that absorbs from excited levels.
-const CLOUD_TEMPS_K: [f64; 2] = [12.0, 100.0];
-/// An odd size or width counts no more than this against a carrier, since the model's shapes are few.
-const MOST_SHAPE_COST: f64 = 1.5;
-
 pub const FLAT_SHELL: Profile = Profile::Shell(Shell { horn: 0.0 });
-/// From the parabola of a thick, unresolved shell to the high horns of a thin, resolved one.
-const HORNS: [f64; 2] = [-1.0, 8.0];
 
 /// What is usual for the components of a source.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -99,11 +82,11 @@ impl Gas {
         let [size, t, column, fwhm, offset] = Variable::of_component(component, &bounds);
         let slack = if is_alone { 1.0 } else { 2.0 };
         [
-            size.expecting(self.size_beams * self.beam_arcsec, 2.0),
-            t.expecting(self.t_ex_k, 1.0),
+            size.expecting(self.size_beams * self.beam_arcsec, SIZE_E_FOLDS),
+            t.expecting(self.t_ex_k, T_E_FOLDS),
             column,
-            fwhm.expecting(self.fwhm_kms, 0.35 * slack),
-            offset.expecting(self.nearest_kms(component), 0.4 * slack * self.fwhm_kms),
+            fwhm.expecting(self.fwhm_kms, WIDTH_E_FOLDS * slack),
+            offset.expecting(self.nearest_kms(component), OFFSET_FWHM * slack * self.fwhm_kms),
         ]
     }
 
@@ -115,7 +98,7 @@ impl Gas {
         let temps_k = if cloud.t_ex_k < 1.01 * cmb_k { [cloud.t_ex_k; 2] } else { [1.02 * cmb_k, most_k] };
         let bounds = [[1.0; 2], temps_k, [1e8, 1e21], [least_kms, most_kms], offsets_kms];
         let [size, t, column, fwhm, offset] = Variable::of_component(cloud, &bounds);
-        [size, t.expecting(usual_k, 0.7), column, fwhm.expecting(usual_kms, 0.7), offset]
+        [size, t.expecting(usual_k, CLOUD_E_FOLDS), column, fwhm.expecting(usual_kms, CLOUD_E_FOLDS), offset]
     }
 }
 
@@ -140,7 +123,7 @@ impl Wave<'_> {
         let mut variables = self.gas_of(entry).variables(component, is_alone, self.columns_cm2(entry, component));
         let excess = self.excess(&Layer { entry, component: *component });
         if excess > 1.0 {
-            variables[2] = variables[2].expecting(component.column_cm2 / excess, crate::tuned!(XS, 1.5));
+            variables[2] = variables[2].expecting(component.column_cm2 / excess, EXCESS_E_FOLDS);
         }
         variables
     }
@@ -153,12 +136,13 @@ impl Wave<'_> {
 
     /// Minus the ln of the probability that an entry is as abundant as its layers make it.
     pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
-        1.5 * layers
-            .iter()
-            .filter(|layer| !layer.component.foreground)
-            .map(|layer| self.excess(layer))
-            .fold(1.0, f64::max)
-            .ln()
+        ABUNDANCE_COST
+            * layers
+                .iter()
+                .filter(|layer| !layer.component.foreground)
+                .map(|layer| self.excess(layer))
+                .fold(1.0, f64::max)
+                .ln()
     }
 
     /// Troughs are filled in by unexplained emission, so for clouds that cannot be cheap.

@@ -1,9 +1,7 @@
 //! The priors of all the kinds of source, each weighed by how well it matches the bright lines.
 
+use super::thresholds::*;
 use crate::catalog::chemistry::{Abundance, Chemistry, Kind};
-
-/// A kind that is less likely than this does not raise what a molecule's abundance may reach.
-const PLAUSIBLE: f64 = 0.1;
 
 pub struct Kinds<'a> {
     pub chemistry: &'a Chemistry,
@@ -39,14 +37,14 @@ impl<'a> Kinds<'a> {
     }
 
     pub fn most_abundance(&self, family: &str) -> Abundance {
-        let plausible = self.weighted.iter().filter(|(.., weight)| *weight >= PLAUSIBLE);
+        let plausible = self.weighted.iter().filter(|(.., weight)| *weight >= PLAUSIBLE_KIND);
         let higher = |a: Abundance, b: Abundance| a.with(a.warm.max(b.warm), a.cold_share.max(b.cold_share));
         let most = |kind| self.chemistry.presence(kind, family).most;
         plausible.map(|(_, kind, _)| most(kind)).fold(most(self.likeliest()), higher)
     }
 
     pub fn describe(&self) -> String {
-        let named = self.weighted.iter().enumerate().filter(|(at, (.., weight))| *at == 0 || *weight >= PLAUSIBLE);
+        let named = self.weighted.iter().enumerate().filter(|(at, (.., weight))| *at == 0 || *weight >= PLAUSIBLE_KIND);
         let named: Vec<String> =
             named.map(|(_, (name, _, weight))| format!("{name} ({:.0} %)", 100.0 * weight)).collect();
         format!("The priors are those of this kind of source: {}.", named.join(", "))

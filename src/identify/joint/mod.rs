@@ -17,11 +17,13 @@ mod seek;
 mod solver;
 mod state;
 mod tasks;
+mod thresholds;
 mod verdicts;
 
 pub use clouds::Absorber;
-pub use evidence::{LineCounts, OWN_SHARE, SEEN_SIGMAS, TELLING_SIGMAS};
+pub use evidence::LineCounts;
 pub use tasks::{ReviseTask, SearchTask};
+pub use thresholds::{OWN_SHARE, TELLING_SIGMAS};
 
 use super::conditions::Conditions;
 use super::findings::Findings;

@@ -1,21 +1,13 @@
 //! The entries of a run: their families, and how likely each is before the data is seen.
 
 use super::Kinds;
+use super::thresholds::*;
 use crate::catalog::chemistry::{Abundance, Enrichment, Expectation};
 use crate::catalog::{Entry, Kin, kinship};
 use crate::cores;
 use crate::forward::ForwardModel;
 use crate::settings::Settings;
 use std::collections::HashMap;
-
-/// Nothing is surer than this before the data is seen.
-const SURE: f64 = 0.97;
-/// Without its parent's components to say what to expect, an isotopologue is this much less likely to be seen,
-const ORPHAN: f64 = 0.6;
-/// and an excited state this much.
-const ORPHAN_STATE: f64 = 0.1;
-/// Of a ratio that the user gave.
-const STATED_SCATTER_DEX: f64 = 0.2;
 
 pub struct SpeciesPriors {
     pub expectations: Vec<Expectation>,
@@ -92,9 +84,7 @@ impl SpeciesPriors {
             let mut prior =
                 Prior::new(settings, kinds, entry, index.checked_sub(first_series).map(|place| series[place]));
             prior.role.alone *= visibility.get(index).map_or(1.0, |&share| {
-                (1.0 + (crate::tuned!(V0, 0.01) / share).powf(crate::tuned!(VG, 0.8)))
-                    .recip()
-                    .max(crate::tuned!(VF, 0.01))
+                (1.0 + (crate::tuned!(V0, HALF_SEEN_SHARE) / share).powf(FADING_POWER)).recip().max(LEAST_VISIBILITY)
             });
             prior
         });
@@ -139,7 +129,7 @@ impl Prior {
             None => kin_of(settings, kinds, formula, &kin, is_ground),
         };
         let orphan = if !is_ground {
-            crate::tuned!(OS, ORPHAN_STATE)
+            ORPHAN_STATE
         } else if expected.ratio < 1.0 {
             crate::tuned!(OR, ORPHAN)
         } else {

@@ -2,7 +2,8 @@
 
 use super::family::FLAT_SHELL;
 use super::scan::scan_column;
-use super::search::{FREEDOM, freedom_of};
+use super::search::freedom_of;
+use super::thresholds::FREEDOM;
 use super::{Evidence, Family, Gas, Outcome, Wave};
 use crate::forward::{Behind, Workspace};
 use crate::inference::{FixedModel, Objective};

@@ -1,20 +1,13 @@
 //! Waves that revisit the families in the model: their components, their parameters and their evidence.
 
 use super::solver::Solver;
+use super::thresholds::*;
 use super::{Evidence, Family, Outcome, ReviseTask, Revision};
 use crate::cores;
 use crate::executor::Executor;
 use crate::source::Member;
 use anyhow::Result;
 use std::collections::BTreeSet;
-
-const MOST_COMPONENTS: usize = 5;
-/// A family that gains less has too little signal for a further component.
-const GROWING_GAIN: f64 = 20.0;
-/// A further component must also add this share to the gain, since the scatter from LTE lets any gain a little.
-const GROWING_SHARE: f64 = 0.002;
-/// A refit that gains less is not worth committing.
-const NOTABLE_GAIN: f64 = 0.2;
 
 impl Solver<'_> {
     fn gain_of(&self, family: &Family) -> f64 {
@@ -55,7 +48,7 @@ impl Solver<'_> {
             let (count, gain, first) =
                 (family.emission.components.len(), self.gain_of(family), family.layers()[0].entry);
             let most = if self.entries[first].is_molecule() { MOST_COMPONENTS } else { 1 };
-            let is_stale = self.grown_at.get(&index).is_none_or(|then| (gain - then).abs() > 0.15 * then);
+            let is_stale = self.grown_at.get(&index).is_none_or(|then| (gain - then).abs() > STALE_SHARE * then);
             let least = match self.priors.roles[first].components {
                 Some(wanted) if grow && count < wanted => f64::NEG_INFINITY,
                 None if grow && count < most && gain > GROWING_GAIN && is_stale => GROWING_SHARE * gain,
@@ -129,7 +122,7 @@ impl Solver<'_> {
                 let has_kin = sure.iter().any(|&kin| self.priors.vouches_for(kin, entry));
                 self.records[entry].probability =
                     if has_kin { self.priors.beside_kin(entry) } else { self.alone(entry) };
-                self.records[entry].evidence = Evidence { handicap: self.records[entry].evidence.handicap, ..evidence };
+                self.records[entry].evidence = evidence;
             }
             drops += self.drop_failures(index);
         }

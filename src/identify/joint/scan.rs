@@ -1,5 +1,6 @@
 //! The global search for one component.
 
+use super::thresholds::*;
 use super::{Family, Wave};
 use crate::forward::Workspace;
 use crate::inference::{Objective, Swarm, Variable, stream};
@@ -8,27 +9,8 @@ use crate::source::{Component, Layer, Member, Molecule};
 use crate::survey::band::BLOCK;
 use crate::{cores, settings};
 
-/// Where a search starts: the size and the temperature as multiples of the usual ones, and the offset in line widths.
-const STARTS: [[f64; 3]; 9] = [
-    [0.6, 1.8, 0.0],
-    [6.0, 0.55, 0.0],
-    [6.0, 0.16, 0.0],
-    [0.2, 3.8, 0.0],
-    [0.2, 0.5, 0.0],
-    [0.6, 1.8, 0.7],
-    [0.6, 1.8, -0.7],
-    [6.0, 0.35, 0.7],
-    [6.0, 0.35, -0.7],
-];
 /// About how many spectra the scan of a start takes.
 const PICTURES_PER_SCAN: usize = 6;
-/// A start that gains less is not followed up.
-const PROMISING_GAIN: f64 = 1.0;
-/// An entry with more lines in the band shows by itself how thick they are.
-const FEW_LINES: usize = 200;
-const BRIGHT_SIGMAS: f32 = 15.0;
-/// The opacity at which a start for a bright line is made to reach its height.
-const THIN: f64 = 0.7;
 
 /// The best fit of an entry in one component, and its score.
 pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) -> (Family, f64) {
@@ -64,7 +46,7 @@ pub(super) fn lone_component(wave: Wave, objective: &Objective, entry: usize) ->
             let left_k = |channel: usize| objective.fixed.data_k[channel] - objective.fixed.model_k()[channel];
             let shape = Component { offset_kms: best_kms, ..gas.component(1.0, 1.0) };
             let thin = family_of(at_height(wave, objective, &members, shape, left_k)).refined(wave, objective, 8);
-            let worth = |family: &Family, score: f64| score - crate::tuned!(TC, 0.6) * opacity(family).ln_1p();
+            let worth = |family: &Family, score: f64| score - THICKNESS_COST * opacity(family).ln_1p();
             if worth(&thin.0, thin.1) > worth(&family, improvement) {
                 (family, improvement) = thin;
             }
@@ -172,19 +154,18 @@ pub(super) fn at_height(
 /// Where some layers stand out most from the noise.
 #[derive(Clone, Copy)]
 pub(super) struct TopLine {
-    /// Of the data that it meets.
     pub channel: usize,
     pub height_k: f32,
     pub sigmas: f32,
 }
 
 pub(super) fn top_line(wave: Wave, objective: &Objective, layers: &[Layer]) -> Option<TopLine> {
-    let (fixed, behind) = (objective.fixed, objective.fixed.behind(objective.shift));
+    let (fixed, behind) = (objective.fixed, objective.fixed.behind(0));
     let higher = |a: TopLine, b: TopLine| if b.sigmas > a.sigmas { b } else { a };
     let in_stretch = |workspace: &Workspace| {
         let mut best: Option<TopLine> = None;
         for (block, values_k) in workspace.patches() {
-            let (start, most_k) = (behind.start(block), values_k.iter().fold(0.0, |most, k| k.abs().max(most)));
+            let (start, most_k) = (block * BLOCK, values_k.iter().fold(0.0, |most, k| k.abs().max(most)));
             let sigmas = most_k / wave.context.noise_k[start];
             if sigmas > best.map_or(0.0, |best| best.sigmas) {
                 let top = (0..BLOCK).find(|&at| values_k[at].abs() == most_k && !fixed.data_k[start + at].is_nan());

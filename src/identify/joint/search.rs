@@ -1,27 +1,13 @@
 //! The search for one entry: in its family's components if it has any, and else in a component of its own.
 
 use super::scan::lone_component;
+use super::thresholds::*;
 use super::{Evidence, Family, Outcome, Tie, Wave};
 use crate::cores;
-use crate::inference::{Descent, Objective, ParameterMap, Variable, stream};
+use crate::inference::{Descent, Objective, ParameterMap, Variable};
 use crate::source::{Component, Layer, Member, Molecule};
-use crate::survey::band::BLOCK;
-use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
-/// The ln of the number of independent strengths and places that a component of its own can try.
-pub(super) const FREEDOM: f64 = 1.8;
-/// The same for a ratio with no upper limit.
-const THICKENING_FREEDOM: f64 = 1.2;
-/// An entry that falls this far short may still be carried by its parent's lines.
-const PARENTS_HELP: f64 = 2.0;
-/// A tie that passes by less than this gives way to a looser fit that is this much better.
-const CLEARLY: f64 = 2.5;
-/// The opacity over which a line is saturated.
-const SATURATED: f64 = 5.0;
-const DECOYS: usize = 12;
-/// No decoys are run for evidence this far over what is needed.
-const DECISIVE: f64 = 15.0;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Search {
@@ -38,9 +24,12 @@ impl Search {
     pub(super) fn run(&self, wave: Wave, needed: f64) -> Outcome {
         let objective = wave.against(&wave.context.fixed);
         let mut outcome = self.attempt(wave, &objective);
-        if self.may_stray && outcome.evidence[0].weight() < needed + CLEARLY {
-            let needed =
-                if outcome.evidence[0].weight() < needed { needed } else { outcome.evidence[0].weight() + CLEARLY };
+        if self.may_stray && outcome.evidence[0].weight() < needed + CLEARLY_BETTER {
+            let needed = if outcome.evidence[0].weight() < needed {
+                needed
+            } else {
+                outcome.evidence[0].weight() + CLEARLY_BETTER
+            };
             let thickened = || Some(self.thickened(wave, needed)).filter(|o| o.evidence[0].weight() >= needed);
             outcome = thickened().or_else(|| self.strays(wave, needed)).unwrap_or(outcome);
         } else if outcome.tie == Tie::Brings
@@ -48,30 +37,7 @@ impl Search {
         {
             outcome = self.reconcile(wave, self.with_parent(wave, outcome.family), FREEDOM);
         }
-        let evidence = &mut outcome.evidence[0];
-        if crate::tuned!(HC, 1.0) > 0.0 && (needed..needed + DECISIVE).contains(&evidence.weight()) {
-            // A true Bayes factor is seldom over 1 for a decoy. Where it often is, the fit's freedom has inflated it.
-            let mut factors: Vec<f64> = self.decoys(wave, DECOYS).iter().map(|decoy| decoy.ln_factor).collect();
-            factors.sort_by(|a, b| b.total_cmp(a));
-            evidence.handicap = factors[DECOYS / 6].max(0.0);
-        }
         outcome
-    }
-
-    fn decoys(&self, wave: Wave, count: usize) -> Vec<Evidence> {
-        let band = &wave.forward.band;
-        let (mut random, starts) =
-            (stream(wave.context.seed, &format!("decoys {}", self.entry)), band.channels() - BLOCK + 1);
-        let fwhm = (wave.context.fwhm_kms / band.segment_of(band.channels() / 2).step_kms()).max(1.0);
-        // Far enough to leave its own lines, and near enough to meet the same noise and crowding.
-        let furthest = (600.0 * fwhm).min(0.5 * starts as f64);
-        let shift = |_| {
-            let distance = random.random_range((8.0 * fwhm).min(0.5 * furthest)..=furthest) as usize;
-            if random.random() { distance } else { starts - distance }
-        };
-        cores::map((0..count).map(shift), |shift| {
-            self.attempt(wave, &Objective { shift, ..wave.against(&wave.context.fixed) }).evidence[0]
-        })
     }
 
     fn attempt(&self, wave: Wave, objective: &Objective) -> Outcome {
@@ -194,8 +160,7 @@ impl Search {
             // Self-absorption can also move a parent's line by a part of its width.
             false => {
                 own.beam_column_cm2(beam_arcsec) < most_ratio * main.component.beam_column_cm2(beam_arcsec)
-                    && (own.offset_kms - main.component.offset_kms).abs()
-                        < crate::tuned!(AP, 1.0) * main.component.fwhm_kms
+                    && (own.offset_kms - main.component.offset_kms).abs() < main.component.fwhm_kms
             }
         };
         if has_room {
@@ -221,9 +186,9 @@ impl Search {
         let is_new = |layer: &&Layer| !self.family.emits(layer.entry) && !layer.component.foreground;
         let (ours, others): (Vec<Layer>, Vec<Layer>) = family.layers().iter().partition(is_new);
         fixed.exchange(wave.forward, &[], &others);
-        let freedom = freedom + (family.penalty(wave) - self.family.penalty(wave)).clamp(0.0, 5.0);
+        let freedom = freedom + (family.penalty(wave) - self.family.penalty(wave)).clamp(0.0, MOST_KIN_COST);
         let mut evidence = Evidence::new(wave, &wave.against(&fixed), self.entry, &ours, freedom);
-        evidence.ln_factor = evidence.ln_factor.min(1.5 * improvement);
+        evidence.ln_factor = evidence.ln_factor.min(FACTOR_PER_GAIN * improvement);
         Outcome { family, improvement, evidence: vec![evidence], ..Default::default() }
     }
 }

@@ -1,17 +1,9 @@
 //! A second source in the beam, which shows as a shifted copy of the model's bright lines in the residual.
 
 use super::solver::Solver;
+use super::thresholds::*;
 use crate::peaks;
 use crate::physics::VELOCITY_REACH_KMS;
-
-/// So many of the model's highest lines are looked for again.
-const LINES: usize = 40;
-const LEAST_SIGMAS: f32 = 8.0;
-/// Gas that is nearer than this many line widths is a further component of the first source.
-const LEAST_APART_FWHM: f64 = 3.0;
-/// The ln of the Bayes factor that a second source needs. Few beams have one, and ladders of lines mimic it.
-const NEEDED: f64 = 8.0;
-const STEPS_PER_FWHM: f64 = 4.0;
 
 impl Solver<'_> {
     /// Says whether it has just found one, at whose velocity molecules are sought from now on.
@@ -23,9 +15,9 @@ impl Solver<'_> {
         }
         let heights = context.fixed.model_k().iter().zip(context.noise_k.iter());
         let sigmas: Vec<f32> = heights.map(|(k, noise_k)| (context.polarity * k / noise_k).max(0.0)).collect();
-        let mut lines = peaks::find(&sigmas, |_| LEAST_SIGMAS, 0.5);
+        let mut lines = peaks::find(&sigmas, |_| COPIED_SIGMAS, 0.5);
         lines.sort_by(|a, b| b.prominence.total_cmp(&a.prominence));
-        lines.truncate(LINES);
+        lines.truncate(COPIED_LINES);
 
         let ln_factor = |kms: f64| {
             let of_line = |line: &peaks::Peak| {
@@ -47,7 +39,7 @@ impl Solver<'_> {
         let Some((ln_factor, kms)) = best else { return false };
         let ln_factor = ln_factor - f64::from(2 * steps + 1).ln();
         log::debug!("a second source at {kms:+.1} km/s has ln B {ln_factor:.1}");
-        if ln_factor < NEEDED || kms.abs() < LEAST_APART_FWHM * context.fwhm_kms {
+        if ln_factor < SECOND_SOURCE_LN_FACTOR || kms.abs() < LEAST_APART_FWHM * context.fwhm_kms {
             return false;
         }
         self.state.context.molecular.add_source(kms);

@@ -2,24 +2,12 @@
 
 use super::clouds::cold_cloud;
 use super::solver::{Record, Solver};
+use super::thresholds::*;
 use super::{Absorber, Evidence, Family, Outcome, Search, SearchTask, Tie};
 use crate::executor::Executor;
 
 use crate::source::{Component, Layer};
 use anyhow::Result;
-
-/// A proposal must keep this share of its worth when others of its wave have been committed.
-const KEPT_SHARE: f64 = 0.6;
-/// The opacity of a cloud of 1e16 cm⁻² and 1 km/s, for an entry that can be seen in absorption.
-const LEAST_CLOUD_OPACITY: f64 = 0.3;
-/// An entry that has been dropped this often is not sought again.
-const MOST_DROPS: usize = 2;
-/// A family with fewer lines seen may have components that are far from the truth.
-const FIRM_LINES: usize = 25;
-/// An absorber tries the clouds of this many others.
-const PATTERNS: usize = 3;
-/// A smaller change to the clouds does not call for another round.
-const NOTABLE_GAIN: f64 = 7.0;
 
 impl Solver<'_> {
     /// How to search for an entry that does not emit in the model, and its probability before that.
@@ -151,7 +139,7 @@ impl Solver<'_> {
                 && (!is_new || evidence[0].weight() >= self.needed(*entry, probability));
             if is_due && self.state.improve(self.state.propose(index, family), KEPT_SHARE * improvement) {
                 log::debug!("clouds of {}: {improvement:.1}", self.entries[*entry].name);
-                changes += usize::from(improvement > NOTABLE_GAIN);
+                changes += usize::from(improvement > NOTABLE_CLOUD_GAIN);
                 if is_new {
                     (self.records[*entry].evidence, self.records[*entry].probability) = (evidence[0], probability);
                 }

@@ -2,6 +2,7 @@
 
 use super::priors::SpeciesPriors;
 use super::state::State;
+use super::thresholds::*;
 use super::{Evidence, Family};
 use crate::catalog::Entry;
 use crate::executor::Executor;
@@ -9,17 +10,6 @@ use crate::settings::Settings;
 use crate::source::{Component, Molecule};
 use anyhow::Result;
 use std::collections::BTreeMap;
-
-const MOST_ROUNDS: usize = 10;
-/// The first rounds take only entries this likely, so that a rare one cannot take a line before its owner has.
-const EARLY_PROBABILITIES: [f64; 2] = [0.55, 0.3];
-/// Until the model has settled, an entry may fall this far short in ln of its Bayes factor. Chance is measured from the
-/// lines that are left unexplained, so in a narrow band real molecules would otherwise keep each other out.
-const PROBATION: f64 = 1.5;
-/// The reckoning of chance is not good to any smaller probability.
-const LEAST_FALSE_PROBABILITY: f64 = 1e-6;
-/// Recombination lines are not claims of a molecule, so they may be this doubtful.
-const SERIES_FALSE_PROBABILITY: f64 = 0.2;
 
 /// An entry's last trial or review.
 #[derive(Clone, Default)]
@@ -152,7 +142,7 @@ impl<'a> Solver<'a> {
     }
 
     pub fn alone(&self, entry: usize) -> f64 {
-        self.priors.roles[entry].alone * if self.has_source { 1.0 } else { 1e-6 }
+        self.priors.roles[entry].alone * if self.has_source { 1.0 } else { NO_SOURCE_SHARE }
     }
 
     pub fn set_apart(&mut self, entries: &[usize]) -> usize {

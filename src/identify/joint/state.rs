@@ -2,6 +2,7 @@
 
 use super::family::FLAT_SHELL;
 use super::priors::SpeciesPriors;
+use super::thresholds::*;
 use super::{Context, Family, Gas, Kinds, Wave};
 use crate::catalog::recombination;
 use crate::executor::{Executor, Scene, Task};
@@ -15,11 +16,6 @@ use crate::survey::noise::{self, quantile};
 use crate::survey::smooth;
 use anyhow::Result;
 use std::sync::Arc;
-
-/// An ignored frequency hides this many line widths either side.
-const IGNORED_FWHM: f64 = 1.5;
-/// Gas that is seen in absorption is taken to cover the continuum.
-const ABSORBER_BEAMS: f64 = 10.0;
 
 pub struct State {
     pub forward: Arc<ForwardModel>,
@@ -210,16 +206,16 @@ impl State {
             let most_abundance = self.context.ceilings[entry].at(component.t_ex_k);
             Some(component.beam_column_cm2(self.context.molecular.beam_arcsec) / most_abundance)
         };
-        let least_h2_cm2 = families.iter().filter_map(least_h2_cm2).fold(0.0, f64::max);
-        if mains.len() >= 2 && least_h2_cm2 > 0.0 {
-            self.context.h2_cm2 = least_h2_cm2;
+        let mut least_h2_cm2: Vec<f64> = families.iter().filter_map(least_h2_cm2).filter(|&cm2| cm2 > 0.0).collect();
+        if mains.len() >= 2 {
+            self.context.h2_cm2 = quantile(&mut least_h2_cm2, crate::tuned!(HQ, H2_QUANTILE)).unwrap_or(f64::INFINITY);
         }
         let mut separations_kms: Vec<f64> =
             families.iter().filter_map(|&index| self.families[index].separation_kms()).collect();
-        if separations_kms.len() >= 3 {
+        if separations_kms.len() >= USUAL_FAMILIES {
             self.context.molecular.separation_kms = quantile(&mut separations_kms, 0.5);
         }
-        if mains.len() >= 3 {
+        if mains.len() >= USUAL_FAMILIES {
             let median = |index: usize| quantile(&mut mains.iter().map(|main| main.values()[index]).collect(), 0.5);
             let gas = &mut self.context.molecular;
             let shells = mains.iter().filter(|main| !main.profile.is_gaussian()).count();

@@ -1,5 +1,6 @@
 //! The joint method's tasks. Each proposes a change to one family, against the rest of the model.
 
+use super::thresholds::*;
 use super::{Absorber, Evidence, Family, Gas, Revision, Search};
 use crate::catalog::chemistry::{Abundance, Expectation};
 use crate::executor::Task;
@@ -33,7 +34,7 @@ pub struct Context {
     /// For each entry.
     pub expectations: Vec<Expectation>,
     pub ceilings: Vec<Abundance>,
-    /// The H₂, averaged over the beam, at which no molecule found so far is more abundant than it has ever been seen.
+    /// The H₂, averaged over the beam, at which few of the molecules found so far are more abundant than is ever seen.
     pub h2_cm2: f64,
     pub seed: u64,
 }
@@ -44,18 +45,17 @@ impl Context {
         let (model_k, noise_k) = (self.fixed.model_k(), &self.noise_k);
         let raised_k = band.each_channel(|segment, channel| {
             let [core, wings] =
-                [0.6, crate::tuned!(KR, 1.15)].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
+                [CORE_FWHM, WINGS_FWHM].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
             let (line_k, unexplained_k) =
                 (core.most(|at| data_k[at].abs()), wings.most(|at| (data_k[at] - model_k[at]).abs()));
-            let [line_k, unexplained_k] =
-                [crate::tuned!(K, 0.05) as f32 * line_k, crate::tuned!(KU, 0.04) as f32 * unexplained_k];
+            let [line_k, unexplained_k] = [SHAPE_SHARE * line_k, WING_SHARE * unexplained_k];
             (noise_k[channel].powi(2) + line_k.max(unexplained_k).powi(2)).sqrt()
         });
         (self.fixed.data_k, self.fixed.noise_k) = (Arc::new(data_k), Arc::new(raised_k));
     }
 }
 
-/// Looks for an entry that is not in the model. Decoys are run if the evidence is just over `needed`.
+/// Looks for an entry that is not in the model.  It stops trying further routes once its evidence is well over `needed`.
 #[derive(Serialize, Deserialize)]
 pub struct SearchTask {
     pub search: Search,
@@ -75,7 +75,7 @@ pub struct Outcome {
     pub tie: Tie,
     /// How far the change raises [`Family::score`], against the frozen background.
     pub improvement: f64,
-    /// For the entry that was sought, for each of its decoys, or for each entry of a family that was settled.
+    /// For the entry that was sought,  or for each entry of a family that was settled.
     pub evidence: Vec<Evidence>,
 }
 

@@ -1,6 +1,7 @@
 //! From the settled model to the findings: the lines, a verdict on each entry, and the false-discovery rate.
 
 use super::solver::Solver;
+use super::thresholds::*;
 use super::{Absorber, Family};
 use crate::executor::{Executor, Scene};
 use crate::forward::ForwardModel;
@@ -12,14 +13,6 @@ use crate::source::{Layer, Molecule};
 use crate::survey::band::Band;
 use anyhow::Result;
 use rand::RngExt;
-
-/// Each entry that chance could plausibly get accepted is searched for this many times with its lines shifted.
-const DECOY_SETS: usize = 6;
-/// The least and the greatest shift, in line widths.
-const DECOY_WIDTHS: [f64; 2] = [8.0, 600.0];
-const PLAUSIBLE: f64 = 0.04;
-/// An entry that is not accepted is a candidate if it is less likely than this to be a chance match.
-const CANDIDATE_FALSE_PROBABILITY: f64 = 0.7;
 
 impl Solver<'_> {
     /// All but the entries themselves.
