@@ -56,8 +56,8 @@ accuracy: build
 	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* $(SHARED)/observed/*/ --blind --mirror
 
 bench:
-	@scripts/setup build $(if $(wildcard $(SHARED)/tools/peer.py),peer)
-	cargo bench --locked --bench kernel --bench commands
+	@scripts/setup build $(if $(wildcard $(SHARED)/tools/peer.py),peer radex)
+	cargo bench --locked --bench kernel --bench excitation --bench commands
 
 bench-scaling:
 	@scripts/setup build

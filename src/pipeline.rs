@@ -1,5 +1,6 @@
 //! From settings to results: the steps of a run, for the command line and for other programs.
 
+use crate::catalog::rates::RateFiles;
 use crate::catalog::{Catalog, Entry};
 use crate::executor::Executor;
 use crate::identify::listed::Listed;
@@ -51,6 +52,10 @@ impl Inputs {
     pub(crate) fn of_survey(survey: Survey, mut settings: Settings, usual_kms: Option<f64>) -> Result<Self> {
         let stated_v_lsr_kms = settings.v_lsr_kms;
         settings.v_lsr_kms = survey.frame.on_axis_kms(stated_v_lsr_kms).or(usual_kms);
+        if !settings.rates.is_empty() {
+            // They are used last, and a slip in them should not cost the search.
+            RateFiles::open(&settings.rates)?;
+        }
         let catalog = Catalog::open(&settings.catalog)?;
         catalog.respell(&mut settings)?;
         measure::check_names(&settings, catalog.names())?;
@@ -74,7 +79,7 @@ impl Inputs {
     /// The same, starting from the model in a file or in a run's folder.
     pub fn load_from(settings: Settings, earlier: &Path) -> Result<Self> {
         let path = model_file::locate(earlier);
-        let file = ModelFile::read(&path)?.without_recombination();
+        let file = ModelFile::read(&path)?.without_recombination().with_rates(&settings.rates);
         let no_velocity = || format!("{} does not say what its offsets are from: give --v-lsr-kms", path.display());
         let mut inputs = Self::load_near(settings, file.v_lsr_kms)?;
         let v_lsr_kms = inputs.settings.v_lsr_kms.with_context(no_velocity)?;

@@ -71,6 +71,21 @@ impl RateFiles {
         Ok(Self(files))
     }
 
+    /// Gives an entry its rates, if there are any, and says so if they leave some of its lines out.
+    pub fn attach(&self, entry: &mut Entry) -> Result<()> {
+        entry.rates = self.of(entry)?;
+        let linked = entry.linked_rates();
+        let lines: BTreeSet<usize> = linked.iter().flat_map(|linked| &linked.links).map(|link| link.line).collect();
+        if !lines.is_empty() && lines.len() < entry.lines.len() {
+            let files: Vec<_> = entry.rates.iter().map(|rates| rates.file_name()).collect();
+            let (name, files, count, all) = (&entry.name, files.join(" and "), lines.len(), entry.lines.len());
+            log::warn!(
+                "Only {count} of the {all} lines of {name} near the band are in {files}. Out of LTE, the rest are not drawn"
+            );
+        }
+        Ok(())
+    }
+
     /// For each form of an entry, the file that suits its lines best. There are none for an excited state.
     pub fn of(&self, entry: &Entry) -> Result<Vec<Arc<Rates>>> {
         let key = isotopologue(entry.formula());
@@ -111,7 +126,7 @@ impl Entry {
         let is_one_form = Suffix::of(&self.name).is_spin_species();
         let linked = |rates: &Arc<Rates>| LinkedRates {
             rates: rates.clone(),
-            form: if is_one_form { Form::Whole } else { Heading::new(&rates.file_name, &rates.molecule).form },
+            form: if is_one_form { Form::Whole } else { Heading::new(&rates.file_name(), &rates.molecule).form },
             links: link(&self.lines, rates),
         };
         self.rates.iter().map(linked).collect()
@@ -253,7 +268,7 @@ mod tests {
 
     #[test]
     fn lines_find_their_transitions_whatever_their_splitting_and_their_zero_of_energy() {
-        let rates = Rates::parse("x.dat", rotor_text("HCN", 44_315.0, 2.98, 4)).unwrap();
+        let rates = Rates::parse("x.dat".as_ref(), rotor_text("HCN", 44_315.0, 2.98, 4)).unwrap();
         for zero_k in [0.0, 15.2] {
             let line = |rest_mhz: f64, e_low_mhz: f64, g_up: f64| {
                 let e_low_k = zero_k + K_PER_MHZ * e_low_mhz;

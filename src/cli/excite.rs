@@ -145,7 +145,7 @@ pub fn run(args: Args) -> Result<()> {
     let label = |level: usize| &rates.levels[level].label;
     let lines: Vec<_> =
         lines.map(|(at, line)| (at, format!("{} - {}", label(line.upper), label(line.lower)))).collect();
-    ensure!(!lines.is_empty(), "{} has no line in that range (frequencies with no unit are in MHz)", rates.file_name);
+    ensure!(!lines.is_empty(), "{} has no line in that range (frequencies with no unit are in MHz)", rates.file_name());
     args.check(&rates)?;
 
     let mut doubts = Doubts::default();
@@ -208,7 +208,7 @@ impl Args {
         ensure!(self.count() <= MOST_MODELS, "the grid has more than {MOST_MODELS} models");
         let cloud = Cloud { n_h2_cm3: self.axes()[1].iter().copied().fold(0.0, f64::max), ..self.cloud(0) };
         let partners: Vec<&str> = rates.tables.iter().map(|table| table.partner.name()).collect();
-        let has = format!("{} has rates for collisions with {}", rates.file_name, partners.join(" and "));
+        let has = format!("{} has rates for collisions with {}", rates.file_name(), partners.join(" and "));
         ensure!(cloud.n_h2_cm3 == 0.0 || rates.has_h2(), "{has}, but not with H2");
         for (partner, density_cm3) in Partner::OTHERS.into_iter().zip(cloud.others_cm3) {
             ensure!(density_cm3 == 0.0 || rates.has(partner), "{has}, but not with {}", partner.name());
@@ -223,7 +223,7 @@ impl Args {
         if self.t_kin_k.0.iter().any(|t_kin_k| !(low..=high).contains(t_kin_k)) {
             log::warn!(
                 "{} has rates from {low} to {high} K. Outside that, those at the nearer end are used",
-                rates.file_name
+                rates.file_name()
             );
         }
         Ok(())

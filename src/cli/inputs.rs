@@ -24,6 +24,9 @@ pub struct InputArgs {
     /// A catalogue; repeat to lay one on top of another [default: the one from `catalog fetch`]
     #[arg(long, value_name = "PATH")]
     pub catalog: Vec<PathBuf>,
+    /// A file or a folder of LAMDA collision rates: fit those molecules out of LTE where that is clearly better
+    #[arg(long, value_name = "PATH")]
+    pub rates: Vec<PathBuf>,
     /// The seed of all random numbers [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -106,6 +109,9 @@ impl InputArgs {
         }
         if !self.catalog.is_empty() {
             settings.catalog = self.catalog.iter().map(|path| absolute(path)).collect();
+        }
+        if !self.rates.is_empty() {
+            settings.rates = self.rates.iter().map(|path| absolute(path)).collect();
         }
         settings.method = self.method.unwrap_or(settings.method);
         settings.loss = self.loss.unwrap_or(settings.loss);

@@ -73,7 +73,16 @@ pub fn fingerprint(command: &str, settings: &Settings, survey: &Survey, catalog_
     let spectra = settings.spectra.iter().map(|one| Spectrum { file: bare(&one.file), ..one.clone() }).collect();
     let mask = settings.mask.as_deref().map(bare);
     Fingerprint::of_command(command)
-        .with("settings", &Settings { spectra, catalog: Vec::new(), mask, ..settings.clone() })?
+        .with(
+            "settings",
+            &Settings {
+                spectra,
+                catalog: Vec::new(),
+                rates: settings.rates.iter().map(|path| bare(path)).collect(),
+                mask,
+                ..settings.clone()
+            },
+        )?
         .with("the catalogue", &catalog_identity)?
         .with_checksum("the data", &survey.windows)
 }

@@ -69,6 +69,9 @@ pub struct Args {
     /// A catalogue; repeat to lay one on top of another [default: the model's, else that of --like]
     #[arg(long, value_name = "PATH")]
     catalog: Vec<PathBuf>,
+    /// A file or a folder of collision rates, for gas with a density; may be repeated [default: those from `catalog fetch`]
+    #[arg(long, value_name = "PATH")]
+    rates: Vec<PathBuf>,
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
@@ -94,7 +97,7 @@ fn window_mhz(text: &str) -> Result<[f64; 3], String> {
 pub fn run(args: Args) -> Result<()> {
     ensure_replaceable(&args.out, args.force)?;
     let path = model_file::locate(&args.model);
-    let file = ModelFile::read(&path)?.with_iso_ratios(args.iso_ratios.as_deref())?;
+    let file = ModelFile::read(&path)?.with_rates(&args.rates).with_iso_ratios(args.iso_ratios.as_deref())?;
     let Results { mut settings, mut survey, findings, .. } = args.template(&path)?;
     let v_lsr_kms = args.v_lsr_kms.or(file.v_lsr_kms).or(settings.v_lsr_kms).unwrap_or(0.0);
     ensure!(crate::settings::V_LSR_KMS.contains(&v_lsr_kms), "--v-lsr-kms {v_lsr_kms} is no velocity");

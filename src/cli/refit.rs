@@ -38,6 +38,9 @@ pub struct Args {
     /// Where to find species that the run did not search [default: the run's catalogue]
     #[arg(long, value_name = "PATH")]
     catalog: Vec<PathBuf>,
+    /// A file or a folder of collision rates, for gas with a density; may be repeated [default: the run's]
+    #[arg(long, value_name = "PATH")]
+    rates: Vec<PathBuf>,
     #[command(flatten)]
     numbers: Numbers,
     #[command(flatten)]
@@ -74,8 +77,12 @@ impl Args {
         let mut results = store::read(&earlier)?;
         results.settings.numbers = results.settings.numbers.overridden_by(&self.numbers);
         results.settings.numbers.check()?;
-        let model =
-            self.resolve(&ModelFile::read(&path)?.with_iso_ratios(self.iso_ratios.as_deref())?, &mut results)?;
+        let model = self.resolve(
+            &ModelFile::read(&path)?
+                .with_rates(if self.rates.is_empty() { &results.settings.rates } else { &self.rates })
+                .with_iso_ratios(self.iso_ratios.as_deref())?,
+            &mut results,
+        )?;
         let specs = self.edited(model, &results)?;
         results.findings.assumptions.push(format!("The model was reviewed, and refitted from {}.", path.display()));
         let dir = self.job.out.clone().map_or_else(|| next_folder(store::folder_of(&earlier)), Ok)?;

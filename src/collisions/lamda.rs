@@ -17,8 +17,7 @@ const MOST_COEFFICIENTS: usize = 100_000_000;
 
 impl Rates {
     pub fn read(path: &Path) -> Result<Self> {
-        let read =
-            || Self::parse(&path.file_name().unwrap_or_default().to_string_lossy(), text_of(path, MOST_MB << 20)?);
+        let read = || Self::parse(&std::path::absolute(path)?, text_of(path, MOST_MB << 20)?);
         read().with_context(|| format!("cannot read {} as collision rates in LAMDA's format", path.display()))
     }
 
@@ -27,7 +26,7 @@ impl Rates {
         Ok(Reader::new(&text_of(path, 4096)?).molecule()?.into())
     }
 
-    pub fn parse(file_name: &str, text: String) -> Result<Self> {
+    pub fn parse(path: &Path, text: String) -> Result<Self> {
         ensure!(text.len() < (MOST_MB << 20) as usize, "it is over the limit of {MOST_MB} MB");
         let mut reader = Reader::new(&text);
         let molecule = reader.molecule()?.into();
@@ -43,7 +42,7 @@ impl Rates {
             tables.push(table);
         }
         find_grounds(&mut levels, &transitions, &tables);
-        Ok(Self { file_name: file_name.into(), molecule, levels, transitions, tables, text })
+        Ok(Self { path: path.into(), molecule, levels, transitions, tables, text })
     }
 }
 

@@ -15,11 +15,14 @@ pub use escape::Geometry;
 
 use crate::physics::CMB_K;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::path::PathBuf;
 
 /// One file in the format of the Leiden database, LAMDA (Schöier et al. 2005, A&A 432, 369).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
-    pub file_name: String,
+    /// Absolute.
+    pub path: PathBuf,
     /// The whole file, which results keep so that they can be drawn without it.
     pub text: String,
     /// Free text, which usually starts with the formula.
@@ -122,6 +125,10 @@ impl Cloud {
 }
 
 impl Rates {
+    pub fn file_name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
     pub fn has(&self, partner: Partner) -> bool {
         self.tables.iter().any(|table| table.partner == partner)
     }

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use std::f64::consts::PI;
 
 fn parse(text: &str) -> anyhow::Result<Rates> {
-    Rates::parse("test.dat", text.into())
+    Rates::parse("test.dat".as_ref(), text.into())
 }
 
 fn rotor(levels: usize) -> Rates {

@@ -1,6 +1,6 @@
 //! The first step: from a component's gas to the peak opacity and the source function of each of its lines.
 //!
-//! This is LTE. Another excitation fills the same lists, and the transfer through zones takes each line as they give it.
+//! This is LTE. `non_lte` fills the same lists, and the transfer through zones takes each line as they give it.
 
 use super::model::{ForwardModel, Table};
 use super::{Component, grow};
@@ -32,6 +32,8 @@ pub(super) struct Response {
     pub by_ln_t: [f32; 2],
     /// Against the logarithm of the column over the width.
     pub by_ln_column: [f32; 2],
+    pub by_ln_density: [f32; 2],
+    pub by_ln_form_ratio: [f32; 2],
 }
 
 /// What is the same for all of a component's lines.
@@ -107,6 +109,10 @@ impl Lte {
 impl Excited {
     #[inline(always)]
     pub fn response(&self, line: usize) -> Response {
-        Response { by_ln_t: [self.warming[line], self.source_warming_k[line]], by_ln_column: [1.0, 0.0] }
+        Response {
+            by_ln_t: [self.warming[line], self.source_warming_k[line]],
+            by_ln_column: [1.0, 0.0],
+            ..Response::default()
+        }
     }
 }

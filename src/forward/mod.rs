@@ -1,7 +1,7 @@
 //! From a source to a sparse spectrum, in four steps: excitation, profile, transfer and instrument.
 //!
 //! A [`ForwardModel`] holds all that does not depend on the parameters, and a [`Workspace`] evaluates layers on it.
-//! `excitation` gives each line its opacity and its source function, and [`crate::source::profile`] its shape. `zones`
+//! `excitation`, or `non_lte`, gives each line its opacity and its source function, and [`crate::source::profile`] its shape. `zones`
 //! traces rays, which `instrument` averages over the beam and the channels.
 //!
 //! Layers that are in no zone are the LTE model of the paper's section 2.2, and take a fast path: `opacity` turns each
@@ -13,6 +13,7 @@ mod fine_grid;
 mod instrument;
 mod jacobian;
 mod model;
+mod non_lte;
 mod opacity;
 mod sampling;
 mod sparse;

@@ -1,5 +1,6 @@
 //! All that the model needs and that does not depend on its parameters.
 
+use super::non_lte::{self, Collisional};
 use super::{Behind, Component, Layer, Workspace};
 use crate::catalog::{Entry, Line, Partition};
 use crate::cores;
@@ -57,6 +58,7 @@ pub(super) struct Table {
     #[serde(with = "crate::floats")]
     pub photon_k: Vec<f32>,
     pub partition: Partition,
+    pub collisional: Option<Collisional>,
     /// The strips that have lines within [`NEAR_KMS`], and those lines.
     pub near: Vec<(usize, Range<usize>)>,
     near_count: usize,
@@ -167,7 +169,11 @@ impl ForwardModel {
     /// The greatest opacity at the peak of any of a layer's lines in or near the band.
     pub fn most_opacity(&self, layer: &Layer) -> f64 {
         let (table, gas) = (&self.tables[layer.entry], &layer.component);
+        let solved = table.collisional.as_ref().and_then(|own| own.solve(gas, redshift(self.v_lsr_kms), false));
         let of_line = |line: usize| {
+            if let Some(solved) = &solved {
+                return solved.tau(line);
+            }
             let [log2_strength, e_low_k, photon_k] =
                 [&table.log2_strength, &table.e_low_k, &table.photon_k].map(|v| f64::from(v[line]));
             opacity(log2_strength.exp2(), e_low_k, photon_k, &table.partition, gas)
@@ -200,6 +206,7 @@ impl Table {
             e_low_k: padded(|line| line.e_low_k),
             photon_k: padded(|line| K_PER_MHZ * line.rest_mhz),
             partition: entry.partition.clone(),
+            collisional: Collisional::of(entry),
             rest_mhz,
         }
     }
@@ -226,7 +233,9 @@ fn strength(line: &Line) -> f64 {
 
 /// The opacity at the peak of one of an entry's lines.
 pub fn line_opacity(entry: &Entry, line: &Line, component: &Component) -> f64 {
-    opacity(strength(line), line.e_low_k, K_PER_MHZ * line.rest_mhz, &entry.partition, component)
+    non_lte::line_opacity(entry, line, component).unwrap_or_else(|| {
+        opacity(strength(line), line.e_low_k, K_PER_MHZ * line.rest_mhz, &entry.partition, component)
+    })
 }
 
 fn opacity(strength: f64, e_low_k: f64, photon_k: f64, partition: &Partition, gas: &Component) -> f64 {

@@ -7,6 +7,7 @@ mod footing;
 pub(crate) mod groups;
 mod kin;
 mod limits;
+mod non_lte;
 mod parents;
 mod priors;
 mod propagation;
@@ -73,8 +74,12 @@ pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Exec
     if settings.method == Method::Paper {
         spec::tie_states(&mut specs, &findings.entries, settings.shared);
     }
+    non_lte::attach(settings, findings)?;
     let mut measurer = Measurer::new(findings, executor);
-    let groups = measurer.fit(settings, findings, &mut specs)?;
+    let mut groups = measurer.fit(settings, findings, &mut specs)?;
+    if non_lte::adopt(&mut measurer, findings, &mut specs, &groups)? {
+        groups = measurer.fit(settings, findings, &mut specs)?;
+    }
     // The method has decided whose each line is. Its opacity and shares are those of the last fit.
     let fresh = measurer.lines(settings, findings, &layers(&groups));
     let carrier = |feature: &Feature| feature.carrier.as_ref().map(|carrier| carrier.entry);
@@ -231,10 +236,11 @@ impl<'a> Measurer<'a> {
     }
 
     fn conclude(&mut self, settings: &Settings, findings: &mut Findings, groups: &[Group]) -> Result<()> {
-        findings
-            .assumptions
-            .retain(|earlier| ![INTERVALS, limits::ASSUMPTION].iter().any(|start| earlier.starts_with(start)));
+        findings.assumptions.retain(|earlier| {
+            ![INTERVALS, limits::ASSUMPTION, non_lte::ASSUMPTION].iter().any(|start| earlier.starts_with(start))
+        });
         estimates::fill_in(settings, findings, groups);
+        findings.assumptions.extend(non_lte::describe(findings, groups));
         if !groups.is_empty() {
             let [strength, shape] = [self.scatter.strength, self.scatter.shape].map(|share| 100.0 * share);
             let [shared, own] = settings.numbers.calibration_errors().map(|share| 100.0 * share);

@@ -20,6 +20,11 @@ impl Settings {
             spectrum.check().with_context(|| format!("spectrum {}", spectrum.file.display()))?;
         }
         self.catalog.iter().try_for_each(|path| exists("catalog", path))?;
+        self.rates.iter().try_for_each(|path| exists("rates", path))?;
+        ensure!(
+            self.rates.is_empty() || self.method == super::Method::Joint,
+            "the paper's method is in LTE: leave out rates, or the method"
+        );
         self.mask.iter().try_for_each(|path| exists("mask", path))?;
         ensure!(
             self.species != Selection::Listed(Vec::new()),

@@ -16,6 +16,8 @@ struct File {
     name: Option<String>,
     #[serde(deserialize_with = "one_or_many")]
     catalog: Vec<PathBuf>,
+    #[serde(deserialize_with = "one_or_many")]
+    rates: Vec<PathBuf>,
     #[serde(deserialize_with = "some_one_or_many")]
     species: Option<Vec<String>>,
     v_lsr_kms: Option<f64>,
@@ -66,6 +68,7 @@ impl Settings {
             name: file.name,
             spectra: spectra.collect(),
             catalog: file.catalog.into_iter().map(locate).collect(),
+            rates: file.rates.into_iter().map(locate).collect(),
             species: file.species.map_or(Selection::All, |names| Selection::parse(&names)),
             v_lsr_kms: file.v_lsr_kms,
             redshift_range: None,

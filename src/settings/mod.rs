@@ -23,6 +23,8 @@ pub struct Settings {
     pub spectra: Vec<Spectrum>,
     /// Later files lie on top of earlier ones. Empty: the catalogue in the user's cache.
     pub catalog: Vec<PathBuf>,
+    /// Files and folders of collision rates. With any, a run fits their molecules out of LTE where that is clearly better.
+    pub rates: Vec<PathBuf>,
     pub species: Selection,
     /// In the radio definition, also for a source whose redshift was given.
     pub v_lsr_kms: Option<f64>,
@@ -60,6 +62,7 @@ impl Default for Settings {
             name: None,
             spectra: Vec::new(),
             catalog: Vec::new(),
+            rates: Vec::new(),
             species: Selection::default(),
             v_lsr_kms: None,
             redshift_range: None,

@@ -1,6 +1,7 @@
 //! The table of what describes a component and is never fitted, as text for the model file and the stored results.
 
 use super::{Component, Parameter, Placement, Zone};
+use crate::collisions::Geometry;
 use anyhow::{Context, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,10 +10,11 @@ pub enum Choice {
     Zone,
     DustLies,
     ContinuumMhz,
+    Geometry,
 }
 
 impl Choice {
-    pub const ALL: [Self; 4] = [Self::Profile, Self::Zone, Self::DustLies, Self::ContinuumMhz];
+    pub const ALL: [Self; 5] = [Self::Profile, Self::Zone, Self::DustLies, Self::ContinuumMhz, Self::Geometry];
 
     /// Its key in the model file and its column in the results.
     pub fn name(self) -> &'static str {
@@ -21,6 +23,7 @@ impl Choice {
             Self::Zone => "zone",
             Self::DustLies => "dust_lies",
             Self::ContinuumMhz => "continuum_mhz",
+            Self::Geometry => "geometry",
         }
     }
 
@@ -37,6 +40,7 @@ impl Component {
             Choice::Zone => self.zone?.number.to_string(),
             Choice::DustLies => self.dust()?.lies.name().into(),
             Choice::ContinuumMhz => self.continuum?.at_mhz.to_string(),
+            Choice::Geometry => self.non_lte?.geometry.name().into(),
         })
     }
 
@@ -54,6 +58,12 @@ impl Component {
                 let lies = lies.context(r#"dust lies "behind", "mixed" or "in_front""#)?;
                 self.provide(Parameter::DustOpacity);
                 self.zone.iter_mut().flat_map(|zone| &mut zone.dust).for_each(|dust| dust.lies = lies);
+            }
+            Choice::Geometry => {
+                let geometry = Geometry::ALL.into_iter().find(|geometry| geometry.name().eq_ignore_ascii_case(text));
+                let geometry = geometry.context(r#"the geometry is "sphere", "lvg" or "slab""#)?;
+                self.provide(Parameter::Density);
+                self.non_lte.iter_mut().for_each(|own| own.geometry = geometry);
             }
             Choice::ContinuumMhz => {
                 let at_mhz = text.parse().ok().filter(|mhz| (100.0..1e8).contains(mhz));

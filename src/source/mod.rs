@@ -3,6 +3,7 @@
 mod choice;
 mod continuum;
 pub mod envelope;
+mod non_lte;
 mod parameter;
 pub mod profile;
 pub mod spec;
@@ -12,6 +13,7 @@ mod zone;
 pub use choice::Choice;
 pub use continuum::Continuum;
 pub use envelope::Envelope;
+pub use non_lte::NonLte;
 pub use parameter::Parameter;
 pub use profile::Profile;
 pub use zone::{Dust, Placement, Zone};
@@ -22,6 +24,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Component {
     pub size_arcsec: f64,
+    /// Out of LTE, the kinetic temperature.
     pub t_ex_k: f64,
     pub column_cm2: f64,
     pub fwhm_kms: f64,
@@ -36,6 +39,8 @@ pub struct Component {
     pub envelope: Option<Envelope>,
     /// Without one, the light behind it is each window's own.
     pub continuum: Option<Continuum>,
+    /// One with no zone is in zone 1.
+    pub non_lte: Option<NonLte>,
 }
 
 impl Component {
@@ -56,6 +61,7 @@ impl Component {
             zone: None,
             envelope: None,
             continuum: None,
+            non_lte: None,
         }
     }
 
@@ -76,7 +82,7 @@ impl Component {
     /// Whether rays are traced through it, together with all others that are.
     #[inline(always)]
     pub fn is_zoned(&self) -> bool {
-        self.zone.is_some() || self.envelope.is_some()
+        self.zone.is_some() || self.envelope.is_some() || self.non_lte.is_some()
     }
 
     pub fn zone_number(&self) -> u16 {

@@ -1,6 +1,6 @@
 //! The table of a component's numbers. The fits, the model file and the stored results all work from it.
 
-use super::{Component, Continuum, Dust, Envelope, Placement, Zone};
+use super::{Component, Continuum, Dust, Envelope, NonLte, Placement, Zone};
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
 
@@ -13,6 +13,8 @@ pub enum Parameter {
     Fwhm,
     Offset,
     Horn,
+    Density,
+    FormRatio,
     TPower,
     DensityPower,
     Infall,
@@ -41,7 +43,10 @@ pub struct Description {
 
 impl Parameter {
     pub const COUNT: usize = Self::ContinuumIndex as usize + 1;
+    /// The other name of [`Self::TEx`], for gas out of LTE.
+    pub const T_KIN: &str = "t_kin_k";
     pub const VALUES: [Self; 5] = [Self::Size, Self::TEx, Self::Column, Self::Fwhm, Self::Offset];
+    pub const NON_LTE: [Self; 2] = [Self::Density, Self::FormRatio];
     pub const ENVELOPE: [Self; 4] = [Self::TPower, Self::DensityPower, Self::Infall, Self::RadiusRatio];
     pub const DUST: [Self; 4] = [Self::DustSize, Self::DustT, Self::DustOpacity, Self::DustBeta];
     pub const CONTINUUM: [Self; 2] = [Self::Continuum, Self::ContinuumIndex];
@@ -52,7 +57,7 @@ impl Parameter {
 
     /// Those that only some components have.
     pub fn extras() -> impl Iterator<Item = Self> + Clone {
-        [Self::Horn].into_iter().chain(Self::ENVELOPE).chain(Self::DUST).chain(Self::CONTINUUM)
+        [Self::Horn].into_iter().chain(Self::NON_LTE).chain(Self::ENVELOPE).chain(Self::DUST).chain(Self::CONTINUUM)
     }
 
     pub fn describe(self) -> Description {
@@ -63,6 +68,8 @@ impl Parameter {
             Self::Fwhm => ("fwhm", "_kms", true, [1e-3, 1e4], None),
             Self::Offset => ("offset", "_kms", false, [-1e4, 1e4], None),
             Self::Horn => ("horn", "", false, [-1.0, 100.0], Some([-1.0, 10.0])),
+            Self::Density => ("n_h2", "_cm3", true, [10.0, 1e18], Some([1e2, 1e10])),
+            Self::FormRatio => ("form_ratio", "", true, [1e-3, 1e3], Some([0.2, 20.0])),
             Self::TPower => ("t_power", "", false, [-2.0, 3.0], Some([0.0, 1.5])),
             Self::DensityPower => ("density_power", "", false, [-2.0, 5.0], Some([0.0, 3.0])),
             Self::Infall => ("infall", "_kms", false, [-1e3, 1e3], Some([-10.0, 10.0])),
@@ -83,6 +90,7 @@ impl Parameter {
     }
 
     pub fn named(name: &str) -> Option<Self> {
+        let name = if name == Self::T_KIN { "t_ex_k" } else { name };
         Self::all().find(|parameter| name.strip_prefix(parameter.describe().stem) == Some(parameter.describe().unit))
     }
 }
@@ -120,10 +128,13 @@ impl Component {
         }
     }
 
-    /// Gives it the envelope, the dust or the continuum that a parameter belongs to, with the usual values.
+    /// Gives it the envelope, the dust, the continuum or the collisions that a parameter belongs to, with the usual values.
     pub fn provide(&mut self, parameter: Parameter) {
         if Parameter::ENVELOPE.contains(&parameter) {
             self.envelope.get_or_insert_with(Envelope::default);
+        } else if Parameter::NON_LTE.contains(&parameter) {
+            let own = self.non_lte.get_or_insert(NonLte::new(1e5));
+            own.form_ratio = own.form_ratio.or((parameter == Parameter::FormRatio).then_some(1.0));
         } else if Parameter::DUST.contains(&parameter) {
             let (size_arcsec, t_k) = (self.size_arcsec, self.t_ex_k);
             let dust = Dust { size_arcsec, t_k, opacity: 1.0, beta: 1.5, lies: Placement::Mixed };
@@ -142,6 +153,8 @@ impl Component {
             Parameter::Fwhm => &mut self.fwhm_kms,
             Parameter::Offset => &mut self.offset_kms,
             Parameter::Horn => self.profile.horn_mut()?,
+            Parameter::Density => &mut self.non_lte.as_mut()?.n_h2_cm3,
+            Parameter::FormRatio => self.non_lte.as_mut()?.form_ratio.as_mut()?,
             Parameter::TPower => &mut envelope?.t_power,
             Parameter::DensityPower => &mut envelope?.density_power,
             Parameter::Infall => &mut envelope?.infall_kms,

@@ -27,7 +27,8 @@ pub(super) fn load(path: &Path) -> Result<Results> {
     let version: u32 = attribute(&file, "format_version")?;
     ensure!(version <= FORMAT_VERSION, "it has format version {version}, which needs a newer spectuner-mpi");
 
-    let entries = entries(&file)?;
+    let mut entries = entries(&file)?;
+    super::rates::load(&file, &mut entries)?;
     let spectrum = Saved::open(&file, "spectrum", "data_k")?;
     let limits = Saved::open(&file, "bounds", "t_ex_k")?;
     let mut bounds = [[0.0; 2]; 5];

@@ -8,6 +8,7 @@ pub(crate) mod line_table;
 mod load;
 pub(crate) mod maps;
 pub mod model_file;
+mod rates;
 mod save;
 pub mod seal;
 mod tables;

@@ -13,7 +13,7 @@ use anyhow::Result;
 /// A table's path in the file, and what makes it.
 type Part = (&'static str, fn(&Results) -> Table<'_>);
 
-const SHORT: [Part; 12] = [
+const SHORT: [Part; 13] = [
     ("assumptions", |run| Table::default().text("text", run.findings.assumptions.iter())),
     ("bounds", bounds),
     ("input/windows", input_windows),
@@ -22,6 +22,7 @@ const SHORT: [Part; 12] = [
     ("spectrum", spectrum),
     ("catalog/entries", entries),
     ("catalog/partition", partition),
+    (super::rates::GROUP, |run| super::rates::table(&run.findings.entries)),
     ("model/members", members),
     ("model/components", components),
     ("blends", blends),

@@ -12,6 +12,7 @@ mod maps;
 mod models;
 mod mutations;
 mod nodes;
+mod non_lte;
 mod numbers;
 mod outputs;
 mod reference;

@@ -3,7 +3,7 @@
 use crate::forward::excitation::{Excited, Lte, Response};
 use crate::forward::sampling::Sampling;
 use crate::forward::{Component, ForwardModel, Layer, Stretch, grow, instrument};
-use crate::physics::{C_KMS, combined_kms, shifted_mhz};
+use crate::physics::{C_KMS, combined_kms, redshift, shifted_mhz};
 use crate::source::envelope::Envelope;
 use crate::source::{Placement, Profile};
 use crate::survey::band::{BLOCK, Segment};
@@ -23,6 +23,7 @@ pub(super) struct Disc {
     pub size_arcsec2: f32,
     pub fwhm_kms: f32,
     pub profile: Profile,
+    pub is_lte: bool,
     /// As in [`crate::source::envelope::Slab`].
     pub is_heated: bool,
     pub envelope_slopes: Option<[[f32; 5]; 4]>,
@@ -101,12 +102,19 @@ impl Field {
         for (gas, disc) in discs(layers) {
             let table = &forward.tables[layers[disc.layer].entry];
             let lte = Lte::new(forward, table, &gas);
+            let solved =
+                table.collisional.as_ref().and_then(|own| own.solve(&gas, redshift(forward.v_lsr_kms), SLOPES));
             let doppler = shifted_mhz(1.0, combined_kms(forward.v_lsr_kms, gas.offset_kms));
             self.discs.push(disc);
             for (index, lines) in forward.strips_reached(table, &gas, stretch) {
                 let strip = &forward.strips[index];
                 let sampling = Sampling::new(&gas, strip, forward.extremes[index].least_zoned_tau(&gas));
-                lte.excite::<S, SLOPES, true>(simd, table, lines.clone(), sampling.cull_tau, excited);
+                match &solved {
+                    None => lte.excite::<S, SLOPES, true>(simd, table, lines.clone(), sampling.cull_tau, excited),
+                    Some(solved) => {
+                        solved.excite(lines.clone(), sampling.cull_tau, excited, SLOPES.then_some(&mut self.responses))
+                    }
+                }
                 if excited.count == 0 {
                     continue;
                 }
@@ -123,7 +131,7 @@ impl Field {
                         source_k,
                     }
                 }));
-                if SLOPES {
+                if SLOPES && solved.is_none() {
                     self.responses.extend((0..excited.count).map(|line| excited.response(line)));
                 }
                 let [detail, reach] = sampling.in_channels(&gas.profile, excited.most_tau);
@@ -174,6 +182,7 @@ fn discs(layers: &[Layer]) -> Vec<(Component, Disc)> {
             size_arcsec2: if gas.foreground { BOUNDLESS_ARCSEC2 } else { (gas.size_arcsec as f32).powi(2) },
             fwhm_kms: gas.fwhm_kms as f32,
             profile: gas.profile,
+            is_lte: gas.non_lte.is_none(),
             is_heated: true,
             envelope_slopes: None,
         };

@@ -192,7 +192,7 @@ impl Workspace {
             ];
             self.jacobian.add(block, Parameter::DUST.map(|parameter| indices[parameter]), slopes_k);
         }
-        for (span, &[by_filling_k, by_t_k, by_column_k, by_fwhm_k, by_offset_k, by_horn_k]) in
+        for (span, &[by_filling_k, by_t_k, by_column_k, by_fwhm_k, by_offset_k, by_horn_k, non_lte_k @ ..]) in
             scene.own.spans(block).zip(slopes_k)
         {
             let disc = &scene.own.discs[span.disc as usize];
@@ -201,6 +201,7 @@ impl Workspace {
             let values_k = [by_size_k, by_t_k * f32::from(disc.is_heated), by_column_k, by_fwhm_k, by_offset_k];
             self.jacobian.add(block, Parameter::VALUES.map(|parameter| indices[parameter]), values_k);
             self.jacobian.add(block, [indices[RATIO], indices[Parameter::Horn]], [by_column_k, by_horn_k]);
+            self.jacobian.add(block, Parameter::NON_LTE.map(|parameter| indices[parameter]), non_lte_k);
             for (parameter, row) in Parameter::ENVELOPE.into_iter().zip(disc.envelope_slopes.iter().flatten()) {
                 let mut sum_k = f32x16::splat(simd, 0.0);
                 for (value_k, &slope) in values_k.iter().zip(row) {
@@ -281,7 +282,7 @@ fn new_slot<S: Simd>(simd: S, rays: &mut Rays<'_, S>, is_wanted: bool) -> Option
     if !is_wanted {
         return None;
     }
-    rays.slopes_k.push([f32x16::splat(simd, 0.0); 6]);
+    rays.slopes_k.push([f32x16::splat(simd, 0.0); 8]);
     Some(rays.slopes_k.len() as u32 - 1)
 }
 

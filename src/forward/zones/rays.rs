@@ -40,9 +40,9 @@ pub(super) struct Body<'a, S: Simd> {
     pub slot: Option<u32>,
 }
 
-/// For gas, against its filling, ln T, ln N, ln FWHM, the offset and the horn.
+/// For gas, against its filling, ln T, ln N, ln FWHM, the offset, the horn, ln n and the ln of its ratio of forms.
 /// For dust, against its filling, its source function and ln τ.
-pub(super) type Slopes<S> = [f32x16<S>; 6];
+pub(super) type Slopes<S> = [f32x16<S>; 8];
 
 /// The means over the beam and the channel of what the bodies emit, and of the share that they absorb of the light behind.
 #[derive(Clone, Copy)]
@@ -146,7 +146,8 @@ impl<'a, S: Simd> Rays<'a, S> {
                 for zone in &mut self.zones {
                     if std::mem::take(&mut zone.has_changed) {
                         zone.absorbed = -exp2_m1(zone.tau * -LOG2_E);
-                        zone.per_tau = one / zone.tau;
+                        // An inverted line's negative opacity can cancel the rest exactly.
+                        zone.per_tau = one / zone.tau.simd_eq(0.0).select(one, zone.tau);
                         zone.emitted_k = zone.emissivity_k * zone.per_tau * zone.absorbed;
                     }
                     if SLOPES {
@@ -224,8 +225,10 @@ impl<S: Simd> Matter<'_, S> {
     fn add_slopes(&self, [by_tau_k, by_emissivity]: [f32x16<S>; 2], channels: f32x16<S>, slopes_k: &mut Slopes<S>) {
         match *self {
             Self::Gas { disc, lines, responses, origin, by_horn } => {
-                let [_, by_t_k, by_column_k, by_fwhm_k, by_offset_k, by_horn_k] = slopes_k;
-                for (line, Response { by_ln_t, by_ln_column }) in lines.iter().zip(responses) {
+                let [_, by_t_k, by_column_k, by_fwhm_k, by_offset_k, by_horn_k, by_density_k, by_ratio_k] = slopes_k;
+                for (line, Response { by_ln_t, by_ln_column, by_ln_density, by_ln_form_ratio }) in
+                    lines.iter().zip(responses)
+                {
                     let u = (channels + (origin - line.centre)) * line.pace;
                     let [height, slope] = disc.profile.at(u);
                     let by_height_k = by_emissivity.mul_add(line.source_k, by_tau_k) * line.peak;
@@ -236,6 +239,10 @@ impl<S: Simd> Matter<'_, S> {
                     *by_column_k += own_by_column_k;
                     *by_fwhm_k -= by_u_k.mul_add(u, own_by_column_k);
                     *by_offset_k += by_u_k * (-2.0 / disc.fwhm_kms);
+                    if !disc.is_lte {
+                        *by_density_k += by_ln_tau_k * by_ln_density[0] + by_source * by_ln_density[1];
+                        *by_ratio_k += by_ln_tau_k * by_ln_form_ratio[0] + by_source * by_ln_form_ratio[1];
+                    }
                     if by_horn {
                         *by_horn_k += by_height_k * disc.profile.by_horn(u);
                     }

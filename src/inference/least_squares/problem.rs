@@ -88,6 +88,14 @@ impl<'a> Problem<'a> {
         (around, best)
     }
 
+    /// χ² less a constant, without priors, for any model of the same lines under these errors.
+    pub fn chi_square_of(&mut self, parameters: &'a ParameterMap, x: &[f64]) -> f64 {
+        let own = std::mem::replace(&mut self.parameters, parameters);
+        let cost = self.around(x).cost - parameters.prior_cost(x);
+        self.parameters = own;
+        2.0 * cost
+    }
+
     /// The nearest minimum within some bounds, and the cost around it.
     pub fn descend(&self, start: Vec<f64>, bounds: &[[f64; 2]]) -> (Vec<f64>, Quadratic) {
         DESCENT.minimise(start, bounds, &self.parameters.strides(), |x| self.around(x))

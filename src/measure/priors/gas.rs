@@ -35,7 +35,9 @@ impl Population {
         let mut components = Vec::new();
         for (group, Group { parameters, .. }) in groups.iter().enumerate() {
             let molecules = parameters.parts.iter().filter(|part| findings.entries[part.members[0].0].is_molecule());
-            for (values, _) in molecules.flat_map(|part| &part.components).filter(|(_, gas)| !gas.foreground) {
+            // Out of LTE the temperature is the kinetic one, which the others' excitation says little of.
+            let components_in_lte = molecules.flat_map(|part| &part.components).filter(|(_, gas)| gas.non_lte.is_none());
+            for (values, _) in components_in_lte.filter(|(_, gas)| !gas.foreground) {
                 let variables = PARAMETERS.map(|parameter| values[parameter]);
                 components.push(Member { group, variables, alone: variables.map(|at| parameters.variables[at].prior) });
             }

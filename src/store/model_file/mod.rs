@@ -2,6 +2,7 @@
 
 mod lookup;
 mod molfit;
+mod rates;
 mod toml;
 mod typed;
 mod write;
@@ -20,7 +21,7 @@ use std::path::{Path, PathBuf};
 use typed::Block;
 
 pub const MODEL_FILE: &str = "model.toml";
-/// Version 2 adds profiles, zones, envelopes, the continuum and named parameters to version 1.
+/// Version 2 adds profiles, zones, envelopes, the continuum, densities and named parameters to version 1.
 const FORMAT_VERSION: u32 = 2;
 const MOST_MB: u64 = 4;
 const MOST_COMPONENTS: usize = 5000;
@@ -37,6 +38,9 @@ pub struct ModelFile {
     path: PathBuf,
     pub v_lsr_kms: Option<f64>,
     pub catalog: Vec<PathBuf>,
+    /// Files and folders of collision rates: the model's own, and those from elsewhere.
+    rates: Vec<PathBuf>,
+    further_rates: Vec<PathBuf>,
     blocks: Vec<Block>,
     /// Such a file was written for another catalogue, so the entries that this one lacks are left out.
     is_molfit: bool,
@@ -63,8 +67,10 @@ impl ModelFile {
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) || text.contains("[[molecule]]");
         let file = if is_toml { self::toml::parse(text)? } else { self::molfit::parse(text)? };
         file.check_size()?;
-        let catalog = file.catalog.iter().map(|file| path.parent().unwrap_or(path).join(file)).collect();
-        Ok(Self { path: path.into(), catalog, ..file })
+        let located =
+            |files: &Vec<PathBuf>| files.iter().map(|file| path.parent().unwrap_or(path).join(file)).collect();
+        let [catalog, rates] = [&file.catalog, &file.rates].map(located);
+        Ok(Self { path: path.into(), catalog, rates, ..file })
     }
 
     /// Adds the isotopologues in one of XCLASS's iso ratio files, if one is given.
@@ -107,6 +113,9 @@ impl ModelFile {
             let lookup = Lookup::new(entries);
             let mut model = Model { accepted: self.specs(true, &lookup)?, candidates: self.specs(false, &lookup)? };
             self.limit_lines(&mut model.accepted, entries);
+            [&mut model.accepted, &mut model.candidates]
+                .into_iter()
+                .try_for_each(|specs| self.attach_rates(specs, entries))?;
             self.warn_of_lost_dust(&model.accepted);
             let shift_kms = self.v_lsr_kms.map_or(0.0, |own_kms| crate::physics::offset_kms(v_lsr_kms, own_kms));
             model.accepted.iter_mut().chain(&mut model.candidates).for_each(|spec| spec.shift(shift_kms));

@@ -22,6 +22,8 @@ struct File {
     v_lsr_kms: Option<Spanned<f64>>,
     #[serde(default, deserialize_with = "crate::settings::one_or_many")]
     catalog: Vec<PathBuf>,
+    #[serde(default, deserialize_with = "crate::settings::one_or_many")]
+    rates: Vec<PathBuf>,
     #[serde(default)]
     parameters: Keys,
     #[serde(default)]
@@ -103,7 +105,13 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
         );
     }
     let v_lsr_kms = file.v_lsr_kms.map(|kms| super::checked_v_lsr_kms(reader.line(kms.span()), *kms.get_ref()));
-    Ok(ModelFile { v_lsr_kms: v_lsr_kms.transpose()?, catalog: file.catalog, blocks, ..ModelFile::default() })
+    Ok(ModelFile {
+        v_lsr_kms: v_lsr_kms.transpose()?,
+        catalog: file.catalog,
+        rates: file.rates,
+        blocks,
+        ..ModelFile::default()
+    })
 }
 
 /// The keys of an inline table without its braces, which stands on a line of another file.
@@ -175,7 +183,8 @@ impl Reader {
                 ensure!(home == table, "line {line}: {key} belongs under {home}, and not in {table}");
             }
             if let Some(parameter) = parameter {
-                row.numbers.insert(parameter, self.number(Some(parameter), value)?);
+                let earlier = row.numbers.insert(parameter, self.number(Some(parameter), value)?);
+                ensure!(earlier.is_none(), "line {line}: give t_ex_k or, with a density, t_kin_k, but not both");
             } else if let Some(choice) = choice.filter(|&choice| (choice, table) != (Choice::Zone, Some(ZONE))) {
                 row.choices.insert(choice, (line, text_of(value.get_ref())));
             } else if key == "foreground" && table.is_none_or(|table| table == COMPONENT) {

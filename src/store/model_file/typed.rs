@@ -89,6 +89,11 @@ impl Row {
             ensure!(component.get(parameter).is_some(), "line {line}: this component's profile has no {key}");
             component.set(parameter, number.value);
         }
+        if component.non_lte.is_some() {
+            let line = self.line;
+            ensure!(self.numbers.contains_key(&Parameter::Density), "line {line}: gas out of LTE needs its n_h2_cm3");
+            ensure!(component.envelope.is_none(), "line {line}: an envelope is in LTE, and cannot have an n_h2_cm3");
+        }
         Ok(component)
     }
 }

@@ -43,8 +43,11 @@ pub fn model_toml(findings: &Findings, specs: &[MoleculeSpec]) -> String {
     let writer = Writer { specs: &specs, entries: &findings.entries, profile: profile.unwrap_or_default() };
 
     let head = format!("{PREAMBLE}format_version = {version}\nv_lsr_kms = {:?}\n", findings.v_lsr_kms);
+    let rates = findings.entries.iter().flat_map(|entry| &entry.rates);
+    let rates: Vec<String> = rates.map(|rates| quoted(rates.path.display())).collect();
+    let rates = if rates.is_empty() || is_plain { String::new() } else { format!("rates = [{}]\n", rates.join(", ")) };
     let molecules = specs.iter().enumerate().map(|(at, spec)| writer.molecule(spec, at < accepted));
-    [head, writer.common()].into_iter().chain(molecules).collect()
+    [head, rates, writer.common()].into_iter().chain(molecules).collect()
 }
 
 struct Writer<'a> {
@@ -100,7 +103,10 @@ impl Writer<'_> {
         let mut text = format!("\n[[molecule]]\nspecies = {}\naccept = {accept}\ncomponents = [\n", name(&members[0]));
         for (place, gas) in components.iter().enumerate() {
             let numbers = gas.numbers().skip(usize::from(gas.foreground));
-            let numbers = numbers.filter_map(|(at, _)| Some((at.name(), self.cell(spec, Slot::Value(place, at))?)));
+            let key = |at: Parameter| {
+                if at == Parameter::TEx && gas.non_lte.is_some() { Parameter::T_KIN.into() } else { at.name() }
+            };
+            let numbers = numbers.filter_map(|(at, _)| Some((key(at), self.cell(spec, Slot::Value(place, at))?)));
             let is_apart = gas.foreground || !self.entries[members[0].entry].is_molecule();
             let profile = (gas.profile != if is_apart { Profile::Gaussian } else { self.profile }).then(|| {
                 let (text, has_horn) = (gas.profile.to_string(), gas.get(Parameter::Horn).is_some());
