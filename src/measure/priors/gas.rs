@@ -36,7 +36,8 @@ impl Population {
         for (group, Group { parameters, .. }) in groups.iter().enumerate() {
             let molecules = parameters.parts.iter().filter(|part| findings.entries[part.members[0].0].is_molecule());
             // Out of LTE the temperature is the kinetic one, which the others' excitation says little of.
-            let components_in_lte = molecules.flat_map(|part| &part.components).filter(|(_, gas)| gas.non_lte.is_none());
+            let components_in_lte =
+                molecules.flat_map(|part| &part.components).filter(|(_, gas)| gas.non_lte.is_none());
             for (values, _) in components_in_lte.filter(|(_, gas)| !gas.foreground) {
                 let variables = PARAMETERS.map(|parameter| values[parameter]);
                 components.push(Member { group, variables, alone: variables.map(|at| parameters.variables[at].prior) });
