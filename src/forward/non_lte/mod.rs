@@ -111,7 +111,8 @@ impl Solved {
         excited: &mut Excited,
         mut responses: Option<&mut Vec<Response>>,
     ) {
-        for list in [&mut excited.indices, &mut excited.peaks, &mut excited.sources_k] {
+        grow(&mut excited.indices, lines.len());
+        for list in [&mut excited.peaks, &mut excited.sources_k] {
             grow(list, lines.len());
         }
         (excited.count, excited.most_tau) = (0, 0.0);
@@ -123,7 +124,7 @@ impl Solved {
             }
             let tau = tau.abs().max(emission_k / MOST_SOURCE_K).copysign(tau);
             let (at, source_k) = (excited.count, emission_k / tau);
-            (excited.indices[at], excited.peaks[at]) = (index as f32, tau as f32);
+            (excited.indices[at], excited.peaks[at]) = (index as u32, tau as f32);
             excited.sources_k[at] = (source_k * self.dimming) as f32;
             (excited.count, excited.most_tau) = (at + 1, excited.most_tau.max(strength));
             if let Some(responses) = &mut responses {
