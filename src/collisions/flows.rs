@@ -4,9 +4,9 @@
 //! level. Nothing is subtracted, so a population of 1e-50 is as exact as one of 1, and no rows need swapping.
 
 use super::Level;
-use crate::simd::LEVEL;
+use crate::simd::{LEVEL, dispatch};
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 const WIDTH: usize = 8;
 

@@ -24,6 +24,7 @@ mod zones;
 
 pub use jacobian::{ParameterIndices, RATIO};
 pub use model::{ForwardModel, Stretch, line_opacity};
+pub use non_lte::thermal_likeness;
 pub use sparse::{Patch, SparseSpectrum};
 pub use workspace::{Behind, Workspace};
 pub use zones::Medium;

@@ -3,9 +3,10 @@
 use crate::catalog::Entry;
 pub use crate::identify::joint::LineCounts;
 pub use crate::identify::total::{Measured, Total};
-use crate::source::{Component, Molecule};
+use crate::source::{Component, Molecule, Parameter};
 use crate::survey::band::Band;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
@@ -104,6 +105,8 @@ pub struct Estimate {
     pub component: Component,
     /// 68 %, in the order of [`Component::values`]; none for a parameter that was held fixed or not measured.
     pub intervals: [Option<[f64; 2]>; 5],
+    /// The same for those of [`Parameter::extras`] that were fitted, such as a density or the opacity of dust.
+    pub extra_intervals: BTreeMap<Parameter, [f64; 2]>,
     /// The column times the share that the component fills of the beam in the middle of the band.
     pub beam_column_cm2: f64,
     pub beam_column_interval: Option<[f64; 2]>,
@@ -114,7 +117,14 @@ impl Estimate {
     /// With no intervals or flags.
     pub fn new(component: Component, band: &Band) -> Self {
         let beam_column_cm2 = component.beam_column_cm2(band.beam_arcsec());
-        Self { component, intervals: [None; 5], beam_column_cm2, beam_column_interval: None, flags: Vec::new() }
+        Self {
+            component,
+            intervals: [None; 5],
+            extra_intervals: BTreeMap::new(),
+            beam_column_cm2,
+            beam_column_interval: None,
+            flags: Vec::new(),
+        }
     }
 }
 

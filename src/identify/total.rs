@@ -39,6 +39,8 @@ pub struct Total {
     pub least_beam_column_cm2: Option<f64>,
     /// The mean over its components, weighted by their columns.
     pub t_ex_k: Option<Measured>,
+    /// Of its main component, if that is out of LTE. Its temperature is then the kinetic one.
+    pub n_h2_cm3: Option<Measured>,
     /// Its column over that of `relative_to`.
     pub abundance: Option<Measured>,
     /// An entry's name, or `H2`. Empty where there is no abundance.

@@ -80,6 +80,12 @@ impl Variable {
     pub fn value(&self, x: f64) -> f64 {
         if self.is_log { x.exp() } else { x }
     }
+
+    /// One standard deviation either side of its start, within its bounds. None if that is zero.
+    pub fn interval(&self, sigma: f64) -> Option<[f64; 2]> {
+        let end = |step: f64| self.value((self.start + step).clamp(self.bounds[0], self.bounds[1]));
+        (sigma > 0.0).then(|| [-sigma, sigma].map(end))
+    }
 }
 
 /// A molecule, with an index into the variables in place of each number.

@@ -48,11 +48,7 @@ fn estimate(fits: &Fits, place: &Place, most_opacity: f64) -> Estimate {
     let group = &fits.groups[place.group];
     let variables = place.values.map(|at| group.parameters.variables[at]);
     let sigmas = Parameter::VALUES.map(|parameter| fits.sigma(&fits.parameter(place, parameter)));
-    let mut intervals = std::array::from_fn(|at| {
-        let (variable, [low, high]) = (variables[at], variables[at].bounds);
-        let end = |step: f64| variable.value((variable.start + step).clamp(low, high));
-        (sigmas[at] > 0.0).then(|| [-sigmas[at], sigmas[at]].map(end))
-    });
+    let mut intervals = std::array::from_fn(|at| variables[at].interval(sigmas[at]));
     intervals[Parameter::Column] = fits.measured(&fits.column_cm2(place)).interval;
     let is_at_bound = |Variable { start, bounds: [low, high], .. }| {
         low < high && (start - low).min(high - start) < 1e-3 * (high - low)
@@ -67,5 +63,12 @@ fn estimate(fits: &Fits, place: &Place, most_opacity: f64) -> Estimate {
     flags.extend(is_loose(Parameter::TEx).then_some(Flag::LooseTemperature));
     flags.extend(is_loose(Parameter::Size).then_some(Flag::SizeDegenerate));
     let Measured { value, interval } = fits.measured(&fits.beam_column_cm2(place));
-    Estimate { component: place.component, intervals, beam_column_cm2: value, beam_column_interval: interval, flags }
+    Estimate {
+        component: place.component,
+        intervals,
+        extra_intervals: fits.extra_intervals(place),
+        beam_column_cm2: value,
+        beam_column_interval: interval,
+        flags,
+    }
 }

@@ -6,7 +6,7 @@ use super::parents::Parents;
 use super::tasks::LimitTask;
 use crate::catalog::Entry;
 use crate::cores;
-use crate::forward::{ForwardModel, line_opacity};
+use crate::forward::{ForwardModel, line_opacity, thermal_likeness};
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Status, Verdict};
 use crate::inference::FixedModel;
 use crate::physics::{combined_kms, shifted_mhz};
@@ -112,7 +112,7 @@ impl<'a> Assumed<'a> {
     /// Its parent's main component if that is well measured, or else the source's typical one. The column means nothing.
     pub fn component(&self, entry: usize) -> Component {
         let is_doubt = |flag: &Flag| matches!(flag, Flag::AtBound(_) | Flag::LooseTemperature);
-        let is_sound = |main: &&Estimate| {
+        let is_sound = |main: &Estimate| {
             let e_folds = main.beam_column_interval.map_or(0.0, |[low, high]| 0.5 * (high / low).ln());
             e_folds < LOOSE && !main.flags.iter().any(is_doubt)
         };
@@ -135,12 +135,13 @@ impl<'a> Assumed<'a> {
     }
 }
 
-/// An accepted entry's component with the greatest column, in the foreground or in emission.
-fn main_estimate(findings: &Findings, entry: usize, foreground: bool) -> Option<&Estimate> {
+/// An accepted entry's component with the greatest column, in the foreground or in emission, as gas in LTE.
+fn main_estimate(findings: &Findings, entry: usize, foreground: bool) -> Option<Estimate> {
     let verdict =
         findings.verdicts.iter().find(|verdict| verdict.entry == entry && verdict.status == Status::Accepted)?;
     let some = verdict.components.iter().filter(|estimate| estimate.component.foreground == foreground);
-    some.max_by(|a, b| a.beam_column_cm2.total_cmp(&b.beam_column_cm2))
+    let main = some.max_by(|a, b| a.beam_column_cm2.total_cmp(&b.beam_column_cm2))?;
+    Some(Estimate { component: thermal_likeness(&findings.entries[entry], &main.component), ..main.clone() })
 }
 
 /// For each parameter, the median over the molecules in which it is measured, or else over all. It is a cloud in the
@@ -157,7 +158,7 @@ fn typical(findings: &Findings) -> Component {
     let values = std::array::from_fn(|at| {
         let median = |measured_only: bool| {
             let is_measured =
-                |own: &&&Estimate| !measured_only || loose[at].is_none_or(|flag| !own.flags.contains(&flag));
+                |own: &&Estimate| !measured_only || loose[at].is_none_or(|flag| !own.flags.contains(&flag));
             let mut values: Vec<f64> = mains.iter().filter(is_measured).map(|own| own.component.values()[at]).collect();
             values.sort_by(f64::total_cmp);
             values.get(values.len() / 2).copied()

@@ -240,7 +240,7 @@ impl<'a> Measurer<'a> {
             ![INTERVALS, limits::ASSUMPTION, non_lte::ASSUMPTION].iter().any(|start| earlier.starts_with(start))
         });
         estimates::fill_in(settings, findings, groups);
-        findings.assumptions.extend(non_lte::describe(findings, groups));
+        findings.assumptions.extend(non_lte::describe(findings));
         if !groups.is_empty() {
             let [strength, shape] = [self.scatter.strength, self.scatter.shape].map(|share| 100.0 * share);
             let [shared, own] = settings.numbers.calibration_errors().map(|share| 100.0 * share);

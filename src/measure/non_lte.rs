@@ -7,7 +7,7 @@ use crate::catalog::rates::{Form, RateFiles};
 use crate::collisions::STRONG_MASER_TAU;
 use crate::cores;
 use crate::forward::line_opacity;
-use crate::identify::findings::Findings;
+use crate::identify::findings::{Estimate, Findings};
 use crate::inference::least_squares::{Fit, Problem, Scatter};
 use crate::inference::{FixedModel, ParameterMap};
 use crate::settings::Settings;
@@ -189,31 +189,26 @@ fn start(
 }
 
 /// A sentence for each component that is out of LTE.
-pub fn describe(findings: &Findings, groups: &[Group]) -> Vec<String> {
+pub fn describe(findings: &Findings) -> Vec<String> {
     let mut sentences = Vec::new();
-    for Group { parameters, fitted, .. } in groups {
-        let molecules = parameters.molecules(&parameters.start());
-        for extra in parameters.extras.iter().filter(|extra| extra.parameter == Parameter::Density) {
-            let measured = |at: usize, show: fn(f64) -> String| {
-                let (variable, sigma) =
-                    (parameters.variables[at], fitted.as_ref().map_or(0.0, |fit| fit.covariance(at, at).sqrt()));
-                let [value, low, high] = [0.0, -sigma, sigma].map(|step| {
-                    show(variable.value((variable.start + step).clamp(variable.bounds[0], variable.bounds[1])))
-                });
-                if sigma > 0.0 { format!("{value} ({low} to {high})") } else { format!("{value} (fixed)") }
+    let is_lead = |entry: usize| findings.molecules.iter().any(|molecule| molecule.members[0].entry == entry);
+    for verdict in findings.verdicts.iter().filter(|verdict| is_lead(verdict.entry)) {
+        let entry = &findings.entries[verdict.entry];
+        for (number, Estimate { component: gas, intervals, extra_intervals, .. }) in (1..).zip(&verdict.components) {
+            let Some(NonLte { n_h2_cm3, geometry, .. }) = gas.non_lte else { continue };
+            let measured = |value: f64, interval: Option<&[f64; 2]>, show: fn(f64) -> String| match interval {
+                Some(&[low, high]) => format!("{} ({} to {})", show(value), show(low), show(high)),
+                None => format!("{} (fixed)", show(value)),
             };
-            let (molecule, values) =
-                (&molecules[extra.part], parameters.parts[extra.part].components[extra.component].0);
-            let (entry, gas) = (&findings.entries[molecule.members[0].entry], &molecule.components[extra.component]);
             let files: Vec<_> = entry.rates.iter().map(|rates| rates.file_name()).collect();
             let mut sentence = format!(
-                "{ASSUMPTION} {}, component {}, has a density of {} cm-3 and a kinetic temperature of {} K, which the tables list as its temperature. The rates are from {}, and the geometry is {}.",
+                "{ASSUMPTION} {}, component {number}, has a density of {} cm-3 and a kinetic temperature of {} K, which \
+                 the tables list as its temperature. The rates are from {}, and the geometry is {}.",
                 entry.name,
-                extra.component + 1,
-                measured(extra.variable, |value| format!("{value:.1e}")),
-                measured(values[Parameter::TEx], |value| format!("{value:.1}")),
+                measured(n_h2_cm3, extra_intervals.get(&Parameter::Density), |value| format!("{value:.1e}")),
+                measured(gas.t_ex_k, intervals[Parameter::TEx].as_ref(), |value| format!("{value:.1}")),
                 files.join(" and "),
-                gas.non_lte.map(|own| own.geometry).unwrap_or_default().name(),
+                geometry.name(),
             );
             if entry.lines.iter().any(|line| line_opacity(entry, line, gas) < STRONG_MASER_TAU) {
                 sentence += " One of its lines is a strong maser, for which the model does not hold.";

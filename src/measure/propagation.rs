@@ -3,9 +3,11 @@
 use super::groups::Group;
 use crate::identify::conditions::GUESSED_CONTINUUM;
 use crate::identify::findings::{Findings, Measured};
+use crate::inference::Extra;
 use crate::physics::{CMB_K, radiation_k};
 use crate::settings::Settings;
 use crate::source::{Component, Parameter};
+use std::collections::BTreeMap;
 
 /// A continuum that is guessed from a trough is known to this many e-folds: the trough only says how faint it can be.
 const GUESS_SIGMA: f64 = 1.2;
@@ -16,6 +18,8 @@ pub struct Place {
     pub group: usize,
     pub values: [usize; 5],
     pub ratio: usize,
+    /// Its molecule among the group's parts, and its place in that.
+    pub part: [usize; 2],
     pub component: Component,
 }
 
@@ -23,10 +27,11 @@ pub struct Place {
 pub fn places(entries: usize, groups: &[Group]) -> Vec<Vec<Place>> {
     let mut places = vec![Vec::new(); entries];
     for (group, Group { parameters, .. }) in groups.iter().enumerate() {
-        for (part, molecule) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())) {
+        for (at, (part, molecule)) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())).enumerate()
+        {
             for (&(entry, ratio), &member) in part.members.iter().zip(&molecule.members) {
-                for (&(values, _), layer) in part.components.iter().zip(molecule.layers_of(member)) {
-                    places[entry].push(Place { group, values, ratio, component: layer.component });
+                for (nth, (&(values, _), layer)) in part.components.iter().zip(molecule.layers_of(member)).enumerate() {
+                    places[entry].push(Place { group, values, ratio, part: [at, nth], component: layer.component });
                 }
             }
         }
@@ -113,6 +118,18 @@ impl<'a> Fits<'a> {
     pub fn parameter(&self, place: &Place, parameter: Parameter) -> Quantity {
         let slopes = vec![(place.group, place.values[parameter], 1.0)];
         Quantity { value: place.component.values()[parameter], slopes, by_guess: 0.0 }
+    }
+
+    /// The intervals of those of a component's [`Parameter::extras`] that were fitted.
+    pub fn extra_intervals(&self, place: &Place) -> BTreeMap<Parameter, [f64; 2]> {
+        let parameters = &self.groups[place.group].parameters;
+        let own = parameters.extras.iter().filter(|extra| [extra.part, extra.component] == place.part);
+        let interval = |extra: &Extra| {
+            let sigma =
+                self.sigma(&Quantity { slopes: vec![(place.group, extra.variable, 1.0)], ..Quantity::default() });
+            Some((extra.parameter, parameters.variables[extra.variable].interval(sigma)?))
+        };
+        own.filter_map(interval).collect()
     }
 
     pub fn column_cm2(&self, place: &Place) -> Quantity {

@@ -33,7 +33,7 @@ pub fn accept(
             chemistry::expectation(findings.entries[at].formula(), findings.entries[at].is_ground_state()).ratio
         };
         let emits = |spec: &MoleculeSpec, parent| {
-            spec.has(parent) && spec.molecule.components.iter().all(|component| !component.foreground)
+            spec.has(parent) && spec.molecule.components.iter().all(|gas| !gas.foreground && gas.non_lte.is_none())
         };
         let parent =
             assumed.parent(entry).and_then(|parent| Some((specs.iter().position(|spec| emits(spec, parent))?, parent)));

@@ -49,6 +49,7 @@ pub(super) fn of(
         let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: &places[verdict.entry], total };
         row.take_column();
         row.take_temperature(&verdict.components);
+        row.take_density(&verdict.components);
         row
     };
     let is_measured = |verdict: &&Verdict| verdict.status == Status::Accepted && !places[verdict.entry].is_empty();
@@ -155,6 +156,20 @@ impl Row<'_> {
             self.note("Its temperature is on a bound, so it is not given.");
         } else {
             self.total.t_ex_k = Some(self.fits.measured(&self.fits.mean_t_ex_k(self.places)));
+        }
+    }
+
+    fn take_density(&mut self, estimates: &[Estimate]) {
+        let main = estimates.iter().max_by(|a, b| a.beam_column_cm2.total_cmp(&b.beam_column_cm2));
+        let Some((main, value)) = main.and_then(|main| Some((main, main.component.get(Parameter::Density)?))) else {
+            return;
+        };
+        let density = Measured { value, interval: main.extra_intervals.get(&Parameter::Density).copied() };
+        self.note("It is out of LTE, so its temperature is the kinetic one.");
+        if density.e_folds() > LOOSEST {
+            self.note("Its lines do not fix a density.");
+        } else {
+            self.total.n_h2_cm3 = Some(density);
         }
     }
 

@@ -14,7 +14,7 @@ pub use choice::Choice;
 pub use continuum::Continuum;
 pub use envelope::Envelope;
 pub use non_lte::NonLte;
-pub use parameter::Parameter;
+pub use parameter::{Description, Parameter};
 pub use profile::Profile;
 pub use zone::{Dust, Placement, Zone};
 

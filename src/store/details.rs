@@ -1,10 +1,12 @@
-//! The columns for what only some components have: a profile, a zone, dust, an envelope or a continuum.
+//! The columns for what only some components have: a profile, a density, a zone, dust, an envelope or a continuum.
 //!
 //! A table has those that at least one of its components needs.
 
 use super::columns::Table;
 use super::group::Saved;
-use crate::source::{Choice, Component, Parameter};
+use super::tables::ENDS;
+use crate::identify::findings::Estimate;
+use crate::source::{Choice, Component, Description, Parameter};
 use anyhow::{Context, Result};
 
 pub(super) fn add<'a>(
@@ -26,6 +28,34 @@ pub(super) fn add<'a>(
         }
     }
     table
+}
+
+/// The intervals of the extra parameters that were fitted in at least one component.
+pub(super) fn add_intervals<'a, 'e>(
+    mut table: Table<'a>,
+    estimates: impl Iterator<Item = Option<&'e Estimate>> + Clone,
+) -> Table<'a> {
+    for parameter in Parameter::extras() {
+        let intervals: Vec<_> = estimates.clone().map(|own| own?.extra_intervals.get(&parameter).copied()).collect();
+        let Description { stem, unit, .. } = parameter.describe();
+        for (side, end) in ENDS.iter().enumerate().filter(|_| intervals.iter().any(Option::is_some)) {
+            table = table.numbers(&format!("{stem}_{end}{unit}"), intervals.iter().map(|&ends| Some(ends?[side])));
+        }
+    }
+    table
+}
+
+/// Gives each row's estimate those intervals.
+pub(super) fn read_intervals(table: &Saved, estimates: &mut [Option<Estimate>]) -> Result<()> {
+    for parameter in Parameter::extras() {
+        let Description { stem, unit, .. } = parameter.describe();
+        if table.has(&format!("{stem}_{}{unit}", ENDS[0])) {
+            for (estimate, ends) in estimates.iter_mut().zip(super::load::intervals(table, stem, unit)?) {
+                estimate.iter_mut().for_each(|own| own.extra_intervals.extend(ends.map(|ends| (parameter, ends))));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Gives each row's component what those columns hold.

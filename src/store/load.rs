@@ -207,12 +207,15 @@ fn estimates(table: &Saved) -> Result<Vec<Option<Estimate>>> {
         Some(Estimate {
             component: component?,
             intervals: std::array::from_fn(|at| ranges[at][row]),
+            extra_intervals: Default::default(),
             beam_column_cm2: beam_column[row],
             beam_column_interval: beam_range[row],
             flags: flags[row].split_whitespace().filter_map(flag).collect(),
         })
     };
-    Ok(components(table, "")?.into_iter().enumerate().map(estimate).collect())
+    let mut estimates: Vec<_> = components(table, "")?.into_iter().enumerate().map(estimate).collect();
+    super::details::read_intervals(table, &mut estimates)?;
+    Ok(estimates)
 }
 
 fn verdicts(file: &Group, entries: usize) -> Result<Vec<Verdict>> {

@@ -139,7 +139,8 @@ pub(super) fn species(findings: &Findings) -> Table<'_> {
         .text("limit_layer", limits().map(|limit| limit.map_or("", |limit| layer_name(limit.foreground))))
         .links("entry", verdicts().map(|verdict| verdict.entry))
         .links("parent_entry", kin().map(|kin| Some(kin?.parent)));
-    details::add(details::add(table, "", estimates().map(|e| Some(e?.component))), "limit_", limits())
+    table = details::add(table, "", estimates().map(|e| Some(e?.component)));
+    details::add(details::add_intervals(table, estimates()), "limit_", limits())
 }
 
 /// The ends of an interval, as column names spell them.

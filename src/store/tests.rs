@@ -39,9 +39,10 @@ fn sample() -> Results {
     let band = Band::new(&survey, |_| 2);
     let core = Component::from_values([1.5, 123.456_789, 2e16, 5.0, -1.0], false);
     let cloud = Component::from_values([1.0, 2.725, 3e14, 9.0, -100.0], true);
-    let estimate = |component, interval, flags| Estimate {
+    let estimate = |component, interval: Option<[f64; 2]>, flags| Estimate {
         component,
         intervals: [None, interval, interval, None, interval],
+        extra_intervals: interval.map(|ends| (crate::source::Parameter::Density, ends)).into_iter().collect(),
         beam_column_cm2: 4e15,
         beam_column_interval: interval,
         flags,
@@ -70,6 +71,7 @@ fn sample() -> Results {
         beam_column_cm2: measured(4e15),
         least_beam_column_cm2: Some(1e15),
         t_ex_k: Some(Measured { value: 120.0, interval: None }),
+        n_h2_cm3: measured(1e5),
         abundance: measured(1e-4),
         relative_to: "H2".into(),
         parent: Some(1),

@@ -23,6 +23,7 @@ pub(super) fn table<'a>(findings: &'a Findings) -> Table<'a> {
     table = measured(table, "beam_column", "_cm2", |total| total.beam_column_cm2);
     table = table.numbers("least_beam_column_cm2", totals().map(|total| total.least_beam_column_cm2));
     table = measured(table, "t_ex", "_k", |total| total.t_ex_k);
+    table = measured(table, "n_h2", "_cm3", |total| total.n_h2_cm3);
     table = table.text("relative_to", totals().map(|total| &total.relative_to));
     table = measured(table, "abundance", "", |total| total.abundance);
     table = table.text("parent", totals().map(|total| name(total.parent)));
@@ -54,7 +55,7 @@ pub(super) fn load(file: &Group, entries: usize) -> Result<Vec<Total>> {
         Ok(values.zip(intervals).map(|(value, interval)| Some(Measured { value: value?, interval })).collect())
     };
     let (column, t_ex, t_vib) = (measured("beam_column", "_cm2")?, measured("t_ex", "_k")?, measured("t_vib", "_k")?);
-    let (abundance, ratio) = (measured("abundance", "")?, measured("ratio", "")?);
+    let (n_h2, abundance, ratio) = (measured("n_h2", "_cm3")?, measured("abundance", "")?, measured("ratio", "")?);
     let (isotope_ratio, from_rare) = (measured("isotope_ratio", "")?, measured("from_rare", "_cm2")?);
     let (least, assumed) = (table.optional("least_beam_column_cm2")?, table.optional("assumed_ratio")?);
     let (factor, opacity) = (table.optional("vibrational_factor")?, table.optional("most_opacity")?);
@@ -66,6 +67,7 @@ pub(super) fn load(file: &Group, entries: usize) -> Result<Vec<Total>> {
         beam_column_cm2: column[row],
         least_beam_column_cm2: least[row],
         t_ex_k: t_ex[row],
+        n_h2_cm3: n_h2[row],
         abundance: abundance[row],
         relative_to: take(&mut relative_to[row]),
         parent: parent[row],

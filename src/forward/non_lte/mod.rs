@@ -6,7 +6,7 @@ use super::grow;
 use crate::catalog::rates::{Form, Link, LinkedRates};
 use crate::catalog::{Entry, Line};
 use crate::collisions::{Cloud, Equilibrium, Rates};
-use crate::physics::CMB_K;
+use crate::physics::{CMB_K, K_PER_MHZ, radiation_k};
 use crate::source::NonLte;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
@@ -135,6 +135,19 @@ impl Solved {
             }
         }
     }
+}
+
+/// Gas in LTE at the excitation temperature of a component's brightest line: the best guess for kin that have no rates.
+pub fn thermal_likeness(entry: &Entry, gas: &Component) -> Component {
+    let solved = Collisional::of(entry).and_then(|own| own.solve(gas, 0.0, false));
+    let lines = solved.iter().flat_map(|solved| solved.states.iter().zip(&entry.lines));
+    let lines = lines.filter(|(state, _)| state[0][0] > 0.0).map(|(state, line)| {
+        let ([tau, emission_k], photon_k) = (state[0], K_PER_MHZ * line.rest_mhz);
+        let brightness_k = (emission_k / tau - radiation_k(line.rest_mhz, CMB_K)) * -(-tau).exp_m1();
+        (brightness_k, photon_k / (photon_k * tau / emission_k).ln_1p())
+    });
+    let t_ex_k = lines.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(gas.t_ex_k, |line| line.1.min(gas.t_ex_k));
+    Component { t_ex_k, non_lte: None, ..*gas }
 }
 
 /// The peak opacity of one of an entry's lines, in today's cosmic background. None in LTE.

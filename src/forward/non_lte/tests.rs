@@ -63,6 +63,14 @@ fn each_line_peaks_at_the_brightness_of_its_equilibrium() {
 }
 
 #[test]
+fn kin_without_rates_take_the_excitation_of_the_brightest_line() {
+    let (entry, thin_gas) = (scene(&["CO"], 0.0).1, gas(30.0, 200.0, 1e15));
+    let solved = entry.rates[0].solve(&Cloud::new(30.0, 200.0, 1e15, 1.5)).unwrap();
+    let likeness = crate::forward::thermal_likeness(&entry, &thin_gas);
+    assert!((likeness.t_ex_k / solved.line(0).t_ex_k - 1.0).abs() < 1e-3 && likeness.t_ex_k < 10.0, "{likeness:?}");
+}
+
+#[test]
 fn slopes_agree_with_differences() {
     let forward = scene(&["p-CO"], 0.0).0;
     for (geometry, t_kin_k) in Geometry::ALL.into_iter().zip([150.0, 12.0, 40.0]) {

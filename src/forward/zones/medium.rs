@@ -4,9 +4,8 @@ use super::field::Field;
 use crate::cores;
 use crate::forward::excitation::Excited;
 use crate::forward::{Behind, ForwardModel, Layer, Patch, SparseSpectrum, Workspace};
-use crate::simd::LEVEL;
+use crate::simd::{LEVEL, dispatch};
 use crate::source::{Continuum, Dust};
-use fearless_simd::dispatch;
 use serde::{Deserialize, Serialize};
 
 /// A zone's dust stays when its gas is taken out, so that what a species adds to the spectrum is only its lines.

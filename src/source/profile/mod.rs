@@ -11,9 +11,9 @@ pub use gaussian::Gaussian;
 pub use shell::Shell;
 pub use tabulated::Tabulated;
 
-use crate::simd::LEVEL;
+use crate::simd::{LEVEL, dispatch};
 use anyhow::{Context, Result, bail};
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;

@@ -1,6 +1,7 @@
 //! Any shape, as a Catmull-Rom spline through even samples.
 
 use super::{Extent, Shape};
+use crate::simd::{LEVEL, dispatch};
 use anyhow::{Result, ensure};
 use fearless_simd::{f32x16, prelude::*, u32x16};
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ impl Tabulated {
         let fine_step = table.step() / 16.0;
         let of_interval = |interval: usize| {
             let start = 2.0 * table.ends[0] + (interval as f32 - 2.0) * table.step();
-            fearless_simd::dispatch!(*crate::simd::LEVEL, simd => {
+            dispatch!(*LEVEL, simd => {
                 table.at(crate::simd::ramp(simd) * fine_step + start)[0].to_array().iter().sum::<f32>()
             })
         };

@@ -80,6 +80,7 @@ pub fn results(channels: usize) -> Results {
         let estimate = Estimate {
             component,
             intervals: component.values().map(|value| Some([0.9 * value - 0.1, 1.2 * value + 0.1])),
+            extra_intervals: Default::default(),
             beam_column_cm2: 0.3 * component.column_cm2,
             beam_column_interval: None,
             flags: vec![Flag::SizeDegenerate],
