@@ -3,13 +3,14 @@
 
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 BINARY := $(or $(CARGO_TARGET_DIR),target)/release/spectuner-mpi
+WHEEL := target/wheels/spectuner_mpi-*.whl
 CARGO_FLAGS := --release --locked
 PREFIX ?= $(HOME)/.local
 RANKS ?= 2
 # Reference surveys and tools, which are not part of the project.
 SHARED := ../shared
 
-.PHONY: build demo install test test-nodes test-slurm test-install lint accuracy bench bench-scaling
+.PHONY: build demo install wheel test test-python test-nodes test-slurm test-install lint accuracy bench bench-python bench-scaling
 .NOTPARALLEL:
 
 build:
@@ -25,9 +26,17 @@ install: build
 	mkdir -p $(PREFIX)/share/bash-completion/completions
 	$(BINARY) completions bash > $(PREFIX)/share/bash-completion/completions/spectuner-mpi
 
+wheel:
+	@scripts/setup wheel
+	rm -f $(WHEEL)
+	PATH="$(CURDIR)/target/maturin/bin:$$PATH" maturin build --release --out target/wheels
+
 test:
 	@scripts/setup build test
 	cargo test $(CARGO_FLAGS) --no-fail-fast
+
+test-python: build wheel
+	scripts/test-python $(WHEEL) $(BINARY)
 
 test-nodes:
 	@scripts/setup build nodes
@@ -43,9 +52,9 @@ test-install:
 
 lint:
 	@scripts/setup build lint
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
-	cargo clippy $(CARGO_FLAGS) --no-default-features -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --package spectuner-mpi-python -- -D warnings
 	shellcheck .ci/run scripts/* jobscripts/*.sh
 	git ls-files '*.py' | xargs -r target/lint/bin/ruff check --no-cache
 	git ls-files '*.py' ':!tests' | xargs -r target/lint/bin/mypy --strict --ignore-missing-imports --cache-dir target/mypy
@@ -55,9 +64,15 @@ accuracy: build
 	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* $(SHARED)/observed/*/ --blind
 	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* $(SHARED)/observed/*/ --blind --mirror
 
-bench:
+bench: bench-python
 	@scripts/setup build $(if $(wildcard $(SHARED)/tools/peer.py),peer radex)
 	cargo bench --locked --bench kernel --bench excitation --bench commands
+
+bench-python: build wheel
+	@scripts/setup $(if $(wildcard $(SHARED)/tools/peer.py),peer)
+	target/maturin/bin/pip uninstall --quiet --yes spectuner-mpi
+	target/maturin/bin/pip install --quiet --disable-pip-version-check $(WHEEL)
+	target/maturin/bin/python benches/through_python.py $(BINARY) $(or $(PEER_PYTHON),target/peer/bin/python)
 
 bench-scaling:
 	@scripts/setup build

@@ -5,6 +5,7 @@ use crate::cli::describe::describe_window;
 use crate::cli::job::write_folder;
 use crate::cube::start::Start;
 use crate::cube::{Feed, Mapper, Overview};
+use crate::error::{Blame, ErrorKind};
 use crate::executor::Executor;
 use crate::identify::rest_ranges_mhz;
 use crate::pipeline::Inputs;
@@ -35,8 +36,8 @@ pub struct CubeInputs {
 impl CubeInputs {
     /// `from` is a model file or a run's folder, and `iso_ratios` one of XCLASS's files that adds isotopologues to it.
     pub fn load(mut settings: Settings, from: Option<&Path>, iso_ratios: Option<&Path>) -> Result<Self> {
-        settings.check()?;
-        let cubes = Cubes::open(&settings)?;
+        settings.check().blame(ErrorKind::Settings)?;
+        let cubes = Cubes::open(&settings).blame(ErrorKind::Spectrum)?;
         let Some(path) = from else {
             return Ok(Self { inputs: Inputs::of_survey(cubes.outline(), settings, None)?, cubes, model: None });
         };

@@ -2,6 +2,7 @@
 
 use crate::catalog::rates::RateFiles;
 use crate::catalog::{Catalog, Entry};
+use crate::error::{Blame, Error, ErrorKind};
 use crate::executor::Executor;
 use crate::identify::listed::Listed;
 use crate::settings::{Method, Selection, Settings};
@@ -16,10 +17,11 @@ use std::path::Path;
 /// Identifies a survey's lines on all of this machine's cores, with the same answer as `spectuner-mpi run`.
 ///
 /// It starts no MPI, handles no signals, and writes only the catalogue's index, in the user's cache.
-pub fn run(settings: Settings) -> Result<Results> {
-    settings.check()?;
+/// Another thread can follow and stop it through a [`crate::Watcher`].
+pub fn run(settings: Settings) -> Result<Results, Error> {
+    settings.check().blame(ErrorKind::Settings)?;
     let inputs = Inputs::load(settings)?;
-    cluster::on_threads(|executor| inputs.identify(executor))
+    Ok(cluster::on_threads(|executor| inputs.identify(executor))?)
 }
 
 /// A survey whose settings, spectra and species have been read and found good.
@@ -54,13 +56,13 @@ impl Inputs {
         settings.v_lsr_kms = survey.frame.on_axis_kms(stated_v_lsr_kms).or(usual_kms);
         if !settings.rates.is_empty() {
             // They are used last, and a slip in them should not cost the search.
-            RateFiles::open(&settings.rates)?;
+            RateFiles::open(&settings.rates).blame(ErrorKind::Catalog)?;
         }
         let catalog = Catalog::open(&settings.catalog)?;
-        catalog.respell(&mut settings)?;
+        catalog.respell(&mut settings).blame(ErrorKind::Catalog)?;
         measure::check_names(&settings, catalog.names())?;
         let ranges_mhz = identify::rest_ranges_mhz(&settings, &survey);
-        let entries = catalog.select(&settings, &ranges_mhz)?;
+        let entries = catalog.select(&settings, &ranges_mhz).blame(ErrorKind::Catalog)?;
         let others = match (settings.method, &settings.species) {
             (Method::Joint, Selection::Listed(_)) => catalog.entries(&Selection::All, &ranges_mhz)?,
             _ => Vec::new(),

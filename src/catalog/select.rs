@@ -5,6 +5,7 @@ use super::names::Names;
 use super::versions::{self, Version};
 use super::{Entry, Tabulated, chemistry, fetch, source, state};
 use crate::cores;
+use crate::error::{Blame, ErrorKind};
 use crate::settings::{Selection, Settings};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +23,7 @@ pub struct Catalog {
 impl Catalog {
     /// With no paths, what `catalog fetch` has put in the user's cache.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        Self::open_with_cache(paths, &super::cache_folder())
+        Self::open_with_cache(paths, &super::cache_folder()).blame(ErrorKind::Catalog)
     }
 
     pub fn open_with_cache(paths: &[PathBuf], cache: &Path) -> Result<Self> {
@@ -78,7 +79,7 @@ impl Catalog {
     /// For each name in a list, the entries that it means.
     fn listed(&self, species: &Selection) -> Result<Vec<Vec<&str>>> {
         let Selection::Listed(list) = species else { return Ok(Vec::new()) };
-        list.iter().map(|typed| self.names.entries(typed)).collect()
+        list.iter().map(|typed| self.names.entries(typed).blame(ErrorKind::Catalog)).collect()
     }
 
     /// Rewrites the formulas in `components` and `kinship` from how they were typed to how the catalogue spells them.

@@ -1,8 +1,9 @@
 //! `spectuner-mpi catalog`.
 
 use super::frequency::range_mhz;
-use crate::catalog::{self, Catalog, Record, fetch};
+use crate::catalog::{self, Catalog, Entry, Line, Record, fetch};
 use crate::settings::Selection;
+use crate::store::Table;
 use anyhow::{Result, ensure};
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -30,16 +31,19 @@ enum Action {
     /// List the entries, with their number of lines and their origin
     List(Search),
     /// List lines in ascending order of frequency
-    Lines {
-        #[command(flatten)]
-        search: Search,
-        /// Only lines with an upper level below this
-        #[arg(long, value_name = "K")]
-        max_e_up_k: Option<f64>,
-        /// Only lines with an Einstein A above this
-        #[arg(long, value_name = "PER_S")]
-        min_einstein_a: Option<f64>,
-    },
+    Lines(LineSearch),
+}
+
+#[derive(Debug, clap::Args)]
+struct LineSearch {
+    #[command(flatten)]
+    search: Search,
+    /// Only lines with an upper level below this
+    #[arg(long, value_name = "K")]
+    max_e_up_k: Option<f64>,
+    /// Only lines with an Einstein A above this
+    #[arg(long, value_name = "PER_S")]
+    min_einstein_a: Option<f64>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -59,6 +63,61 @@ impl Search {
     fn selection(&self) -> Selection {
         if self.species.is_empty() { Selection::All } else { Selection::parse(&self.species) }
     }
+
+    fn records(&self) -> Result<Vec<Record>> {
+        let mut records = Catalog::open(&self.catalog)?.records_in(&self.selection(), self.range)?;
+        records.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(records)
+    }
+}
+
+impl LineSearch {
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let Search { species, range, catalog } = &self.search;
+        ensure!(!species.is_empty() || range.is_some(), "name a species, or give --range LOW,HIGH");
+        Catalog::open(catalog)?.entries(&self.search.selection(), &[range.unwrap_or([0.0, f64::MAX])])
+    }
+
+    /// Each after its entry's name.
+    fn lines<'a>(&self, entries: &'a [Entry]) -> Vec<(&'a String, &'a Line)> {
+        let (max_e_up_k, min_einstein_a) =
+            (self.max_e_up_k.unwrap_or(f64::INFINITY), self.min_einstein_a.unwrap_or(0.0));
+        let mut lines: Vec<_> =
+            entries.iter().flat_map(|entry| entry.lines.iter().map(move |line| (&entry.name, line))).collect();
+        lines.retain(|(_, line)| line.e_up_k() <= max_e_up_k && line.einstein_a >= min_einstein_a);
+        lines.sort_by(|a, b| a.1.rest_mhz.total_cmp(&b.1.rest_mhz));
+        lines
+    }
+}
+
+/// What `list` or `lines` would print.
+pub fn table(args: &Args) -> Result<Table<'static>> {
+    Ok(match &args.action {
+        Action::Fetch { .. } => anyhow::bail!("fetch gives no table"),
+        Action::List(search) => {
+            let records = search.records()?;
+            Table::default()
+                .text("species", records.iter().map(|record| record.name.clone()))
+                .counts("lines", records.iter().map(|record| record.lines))
+                .numbers("from_mhz", records.iter().map(|record| record.range_mhz[0]))
+                .numbers("to_mhz", records.iter().map(|record| record.range_mhz[1]))
+                .text("origin", records.iter().map(|record| record.origin.clone()))
+        }
+        Action::Lines(search) => line_table(&search.lines(&search.entries()?)),
+    })
+}
+
+/// A row for each line, which comes after its entry's name.
+pub fn line_table(lines: &[(&String, &Line)]) -> Table<'static> {
+    let each = |value: fn(&Line) -> f64| lines.iter().map(move |(_, line)| value(line));
+    Table::default()
+        .text("species", lines.iter().map(|&(name, _)| name.clone()))
+        .numbers("rest_mhz", each(|line| line.rest_mhz))
+        .numbers("rest_uncertainty_mhz", each(|line| line.uncertainty_mhz).map(|mhz| (mhz > 0.0).then_some(mhz)))
+        .text("quantum_numbers", lines.iter().map(|(_, line)| line.label.clone()))
+        .numbers("e_up_k", each(Line::e_up_k))
+        .numbers("einstein_a_hz", each(|line| line.einstein_a))
+        .numbers("g_up", each(|line| line.g_up))
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -67,9 +126,7 @@ pub fn run(args: Args) -> Result<()> {
         Action::Fetch { tags, rates, url } if rates.is_empty() => download(&tags, url.as_deref(), &mut out)?,
         Action::Fetch { rates, url, .. } => download_rates(&rates, url.as_deref(), &mut out)?,
         Action::List(search) => list(&search, &mut out)?,
-        Action::Lines { search, max_e_up_k, min_einstein_a } => {
-            lines(&search, max_e_up_k.unwrap_or(f64::INFINITY), min_einstein_a.unwrap_or(0.0), &mut out)?;
-        }
+        Action::Lines(search) => lines(&search.lines(&search.entries()?), &mut out)?,
     }
     Ok(out.flush()?)
 }
@@ -105,10 +162,8 @@ fn download_rates(names: &[String], url: Option<&str>, out: &mut impl Write) -> 
 }
 
 fn list(search: &Search, out: &mut impl Write) -> Result<()> {
-    let catalog = Catalog::open(&search.catalog)?;
-    let mut records: Vec<Record> = catalog.records_in(&search.selection(), search.range)?;
+    let records = search.records()?;
     ensure!(!records.is_empty(), "no entry meets these conditions (frequencies with no unit are in MHz)");
-    records.sort_by(|a, b| a.name.cmp(&b.name));
     let width = records.iter().map(|record| record.name.chars().count()).fold(5, usize::max);
     writeln!(out, "{:width$} {:>8} {:>13} {:>13}  origin", "entry", "lines", "from_mhz", "to_mhz")?;
     for Record { name, lines, range_mhz: [low, high], origin, partition, unusable } in records {
@@ -120,15 +175,8 @@ fn list(search: &Search, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn lines(search: &Search, max_e_up_k: f64, min_einstein_a: f64, out: &mut impl Write) -> Result<()> {
-    ensure!(!search.species.is_empty() || search.range.is_some(), "name a species, or give --range LOW,HIGH");
-    let entries =
-        Catalog::open(&search.catalog)?.entries(&search.selection(), &[search.range.unwrap_or([0.0, f64::MAX])])?;
-    let mut lines: Vec<_> =
-        entries.iter().flat_map(|entry| entry.lines.iter().map(move |line| (&entry.name, line))).collect();
-    lines.retain(|(_, line)| line.e_up_k() <= max_e_up_k && line.einstein_a >= min_einstein_a);
+fn lines(lines: &[(&String, &Line)], out: &mut impl Write) -> Result<()> {
     ensure!(!lines.is_empty(), "no line meets these conditions (frequencies with no unit are in MHz)");
-    lines.sort_by(|a, b| a.1.rest_mhz.total_cmp(&b.1.rest_mhz));
     let width = lines.iter().map(|(name, _)| name.chars().count()).fold(5, usize::max);
     writeln!(
         out,

@@ -5,7 +5,7 @@ use super::job::JobArgs;
 use crate::store;
 use anyhow::{Result, ensure};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 macro_rules! carried {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("../../inputs/", $name)))),*] };
@@ -32,16 +32,22 @@ pub fn run(Args { folder, mut job }: Args) -> Result<()> {
         return Ok(());
     }
     job.launch(|cluster| {
-        let files = FILES.iter().map(|&(name, bytes)| (folder.join(name), bytes));
-        for (path, bytes) in files.clone() {
-            ensure!(
-                job.force || !path.exists() || fs::read(&path).is_ok_and(|there| there == bytes),
-                "{} is not the example's: name another folder, or add --force to replace it",
-                path.display()
-            );
-        }
-        files.clone().try_for_each(|(path, bytes)| store::write_bytes(&path, bytes))?;
-        log::info!("Wrote a simulated spectrum, its catalogue and survey.toml to {}", folder.display());
+        write_example(&folder, job.force)?;
         super::run::lead(cluster, &InputArgs { files: vec![folder.clone()], ..InputArgs::default() }, None, &job)
     })
+}
+
+/// Writes the example's spectrum, catalogue and survey file.
+pub fn write_example(folder: &Path, force: bool) -> Result<()> {
+    let files = FILES.iter().map(|&(name, bytes)| (folder.join(name), bytes));
+    for (path, bytes) in files.clone() {
+        ensure!(
+            force || !path.exists() || fs::read(&path).is_ok_and(|there| there == bytes),
+            "{} is not the example's: name another folder, or add --force to replace it",
+            path.display()
+        );
+    }
+    files.clone().try_for_each(|(path, bytes)| store::write_bytes(&path, bytes))?;
+    log::info!("Wrote a simulated spectrum, its catalogue and survey.toml to {}", folder.display());
+    Ok(())
 }

@@ -84,7 +84,7 @@ pub fn write_unless_edited(dir: &Path, files: &Files, force: bool) -> Result<()>
         .into_iter()
         .collect::<Result<()>>()?;
     let listed: BTreeSet<&str> = files.iter().filter_map(|(name, _)| name.split_inclusive('/').next()).collect();
-    println!("Wrote into {}: {}", dir.display(), Vec::from_iter(listed).join(" "));
+    super::say_written(format_args!("Wrote into {}: {}", dir.display(), Vec::from_iter(listed).join(" ")));
     Ok(())
 }
 

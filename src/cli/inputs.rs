@@ -1,5 +1,6 @@
 //! The flags that say what to read.
 
+use crate::error::{Blame, ErrorKind};
 use crate::settings::{Loss, Method, Numbers, Selection, Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
@@ -54,6 +55,9 @@ pub struct InputArgs {
     /// The source's typical line width [default: found from the data]
     #[arg(long, value_name = "KMS")]
     pub fwhm_kms: Option<f64>,
+    /// Any key of a survey file, as in 'bounds.t_ex_k=[10,300]'; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
     #[command(flatten)]
     pub reading: Spectrum,
     #[command(flatten)]
@@ -82,7 +86,8 @@ impl InputArgs {
         }
         if let Some(first) = spectra.first() {
             let spectra = spectra.iter().map(|path| Spectrum::of(absolute(path))).collect();
-            return Ok(vec![(name_of(first), self.finish(Settings { spectra, ..Settings::default() }))]);
+            let settings = Settings::of_pieces(&self.set).and_then(|set| self.finish(Settings { spectra, ..set }));
+            return Ok(vec![(name_of(first), settings)]);
         }
         let mut taken = BTreeSet::new();
         let named = surveys.into_iter().map(|path| {
@@ -90,7 +95,7 @@ impl InputArgs {
             let numbered = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}-{n}") });
             let name = numbered.into_iter().find(|name| taken.insert(name.clone())).unwrap_or_default();
             let finish = |settings| self.finish(settings).with_context(|| format!("in {}", path.display()));
-            (name, Settings::read(path).and_then(finish))
+            (name, Settings::read_under(path, &self.set).and_then(finish))
         });
         Ok(named.collect())
     }
@@ -118,13 +123,13 @@ impl InputArgs {
         settings.seed = self.seed.unwrap_or(settings.seed);
         settings.bin = self.bin.or(settings.bin);
         settings.v_lsr_kms = self.v_lsr_kms.or(settings.v_lsr_kms);
-        settings.set_redshift(&self.redshift)?;
+        settings.set_redshift(&self.redshift).blame(ErrorKind::Settings)?;
         settings.source = self.source.clone().or(settings.source);
         settings.priors = self.priors.as_deref().map(absolute).or(settings.priors);
         settings.fwhm_kms = self.fwhm_kms.or(settings.fwhm_kms);
         settings.spectra = settings.spectra.into_iter().map(|one| one.overridden_by(&self.reading)).collect();
         settings.numbers = settings.numbers.overridden_by(&self.numbers);
-        settings.check()?;
+        settings.check().blame(ErrorKind::Settings)?;
         Ok(settings)
     }
 }

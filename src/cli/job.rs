@@ -7,7 +7,6 @@ use crate::store::model_file::{MODEL_FILE, model_toml};
 use crate::store::{self, Results};
 use crate::survey::Survey;
 use anyhow::Result;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -95,8 +94,7 @@ pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
 /// The same, for a model with numbers that are fixed, bounded or tied.
 pub fn write_reviewed(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
     store::folder::replace_run(dir, |staging| write_folder(staging, results, specs))?;
-    // The results are safe, whether or not anyone is reading.
-    let _ = writeln!(io::stdout(), "{}\nResults: {}", crate::report::summary(results), dir.display());
+    super::say_written(format_args!("{}\nResults: {}", crate::report::summary(results), dir.display()));
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use crate::cube::{Feed, Overview};
 use crate::executor::Serial;
 use crate::mapping::CubeInputs;
 use anyhow::Result;
-use std::io::Write;
 use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
@@ -50,8 +49,7 @@ pub fn run(args: Args) -> Result<()> {
         let facts = facts.with_checksum("the model", &loaded.model)?;
         let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
         let summary = cluster.job(args.job.plan(dir, &outputs, facts), |executor| loaded.map(dir, executor))?;
-        // The results are safe, whether or not anyone is reading.
-        let _ = writeln!(std::io::stdout(), "{summary}\nResults: {}", dir.display());
+        super::say_written(format_args!("{summary}\nResults: {}", dir.display()));
         Ok(())
     })
 }

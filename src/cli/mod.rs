@@ -3,6 +3,7 @@
 mod catalog;
 mod compare;
 pub(crate) mod describe;
+pub mod embedded;
 mod evaluate;
 mod example;
 mod excite;
@@ -22,11 +23,12 @@ mod run;
 mod stack;
 mod what;
 
-use crate::cluster::{self, Interrupted, progress};
+use crate::cluster::{self, Interrupted, Watcher, progress};
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use log::{Level, LevelFilter};
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -146,17 +148,22 @@ impl Command {
 
 /// The whole program.
 pub fn main() -> ExitCode {
+    status_of(std::env::args_os().collect()).into()
+}
+
+/// The same, for a process that has other arguments than the program's. Call it once, before other threads start.
+pub fn status_of(args: Vec<OsString>) -> u8 {
     // Rank 0 speaks for all. If another failed first, the launcher could end rank 0 before it has said why.
     let is_worker = cluster::launcher_rank() > Some(0);
-    let cli = match parse() {
+    let cli = match parse(args) {
         Ok(cli) => cli,
-        Err(_) if is_worker => return ExitCode::SUCCESS,
+        Err(_) if is_worker => return 0,
         Err(error) => error.exit(),
     };
     let command = cli.command.unwrap_or(Command::Run(cli.run));
     if !command.uses_ranks() {
         if is_worker {
-            return ExitCode::SUCCESS;
+            return 0;
         }
         // SAFETY: no other thread runs yet. This ends the program quietly when `head` has read enough.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
@@ -167,21 +174,21 @@ pub fn main() -> ExitCode {
         _ => LevelFilter::Info,
     });
     match command.run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         Err(error) if error.is::<Interrupted>() => {
             log::warn!("{error:#}");
-            ExitCode::from(UNFINISHED)
+            UNFINISHED
         }
         Err(error) => {
             log::error!("{error:#}");
-            ExitCode::FAILURE
+            1
         }
     }
 }
 
 /// As `run` is the default, a command that is mistyped or follows a flag would be taken for a spectrum.
-fn parse() -> Result<Cli, clap::Error> {
-    let (mut args, mut definition): (Vec<_>, _) = (std::env::args_os().collect(), Cli::command());
+fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let mut definition = Cli::command();
     // Leniently, since the flags after such a command are not those of `run`.
     let matches = definition.clone().ignore_errors(true).disable_help_flag(true).try_get_matches_from(&args).ok();
     let first = matches.as_ref().and_then(|matches| matches.get_one::<PathBuf>("files"));
@@ -202,6 +209,15 @@ fn parse() -> Result<Cli, clap::Error> {
         }
         None => Cli::try_parse_from(args),
     }
+}
+
+/// Prints what a command has written, or logs it for a program that has called the command.
+fn say_written(text: std::fmt::Arguments) {
+    if Watcher::current().is_some() {
+        return log::info!("{text}");
+    }
+    // The results are safe, whether or not anyone is reading.
+    let _ = writeln!(std::io::stdout(), "{text}");
 }
 
 fn start_log(level: LevelFilter) {

@@ -5,8 +5,10 @@ use super::inputs::{InputArgs, ensure_replaceable};
 use crate::catalog::{Catalog, Entry};
 use crate::forward::ForwardModel;
 use crate::identify::rest_ranges_mhz;
+use crate::prepared::PreparedModel;
 use crate::settings::Spectrum;
 use crate::source::Layer;
+use crate::source::spec::MoleculeSpec;
 use crate::store::model_file::{self, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
 use crate::survey::band::Band;
@@ -96,39 +98,86 @@ fn window_mhz(text: &str) -> Result<[f64; 3], String> {
 
 pub fn run(args: Args) -> Result<()> {
     ensure_replaceable(&args.out, args.force)?;
-    let path = model_file::locate(&args.model);
-    let file = ModelFile::read(&path)?.with_rates(&args.rates).with_iso_ratios(args.iso_ratios.as_deref())?;
-    let Results { mut settings, mut survey, findings, .. } = args.template(&path)?;
-    let v_lsr_kms = args.v_lsr_kms.or(file.v_lsr_kms).or(settings.v_lsr_kms).unwrap_or(0.0);
-    ensure!(crate::settings::V_LSR_KMS.contains(&v_lsr_kms), "--v-lsr-kms {v_lsr_kms} is no velocity");
-    settings.v_lsr_kms = Some(v_lsr_kms);
-    let ranges_mhz = rest_ranges_mhz(&settings, &survey);
-    let named = [&args.catalog, &file.catalog].into_iter().find(|paths| !paths.is_empty());
-    let mut entries = if named.is_some() { Vec::new() } else { findings.entries };
-    let specs = file
-        .resolve(&mut entries, &ranges_mhz, file.v_lsr_kms.unwrap_or(v_lsr_kms), || {
-            Catalog::open(named.unwrap_or(&settings.catalog))
-        })?
-        .accepted;
-    if let Some(bare) = specs.iter().find(|spec| spec.molecule.components.is_empty()) {
-        bail!(
-            "{} has no components in {}: give it at least one",
-            entries[bare.molecule.members[0].entry].name,
-            path.display()
-        );
-    }
-    let layers: Vec<Layer> = specs.iter().flat_map(|spec| spec.molecule.layers()).collect();
-    args.simulate(&mut survey, entries, &layers, v_lsr_kms);
-    let name = path.file_name().unwrap_or_default().display();
-    survey.notes =
-        vec![format!("This spectrum is simulated, by spectuner-mpi from {name}, with {} K of noise.", args.noise_k)];
+    let (survey, molecules) = args.spectrum()?;
     write(&args.out, &survey)?;
     let channels: usize = survey.windows.iter().map(|window| window.temp_k.len()).sum();
-    log::info!("Wrote {channels} channels of {} molecules to {}", specs.len(), args.out.display());
+    log::info!("Wrote {channels} channels of {molecules} molecules to {}", args.out.display());
     Ok(())
 }
 
+/// A model with its names looked up, and its channels.
+struct Loaded {
+    survey: Survey,
+    /// If the channels are a run's: its data as it was fitted, and its baseline.
+    fitted: Option<(Band, Vec<f32>)>,
+    entries: Vec<Entry>,
+    specs: Vec<MoleculeSpec>,
+    v_lsr_kms: f64,
+}
+
 impl Args {
+    /// The model's spectrum, and the number of its molecules.
+    pub fn spectrum(&self) -> Result<(Survey, usize)> {
+        let Loaded { mut survey, entries, specs, v_lsr_kms, .. } = self.load()?;
+        let layers: Vec<Layer> = specs.iter().flat_map(|spec| spec.molecule.layers()).collect();
+        self.simulate(&mut survey, entries, &layers, v_lsr_kms);
+        let (path, noise_k) = (model_file::locate(&self.model), self.noise_k);
+        let name = path.file_name().unwrap_or_default().display();
+        survey.notes =
+            vec![format!("This spectrum is simulated, by spectuner-mpi from {name}, with {noise_k} K of noise.")];
+        Ok((survey, specs.len()))
+    }
+
+    /// The model for another program's fit. Unless they are a run's, the channels are averaged in groups of `bin`.
+    pub fn prepare(&self, vary: &[String], bin: usize) -> Result<PreparedModel> {
+        ensure!(self.noise_k == 0.0 && self.scatter == 0.0, "a prepared model adds no noise and no scatter");
+        let Loaded { survey, fitted, entries, specs, v_lsr_kms } = self.load()?;
+        let band = match fitted {
+            Some((mut band, baseline_k)) => {
+                ensure!(bin == 1, "a run's channels are binned already");
+                band.data_k.iter_mut().zip(baseline_k).for_each(|(data_k, baseline_k)| *data_k -= baseline_k);
+                for (segment, window) in band.segments.iter_mut().zip(&survey.windows) {
+                    (segment.beam, segment.continuum_k) = (window.beam, window.continuum_k);
+                }
+                band
+            }
+            None if self.window.is_empty() => Band::new(&survey, |_| bin),
+            None => {
+                let mut band = Band::new(&survey, |_| bin);
+                band.data_k.fill(f32::NAN);
+                band.noise_k.fill(FAINTEST_K);
+                band
+            }
+        };
+        PreparedModel::new(band, &entries, v_lsr_kms, specs, vary)
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let path = model_file::locate(&self.model);
+        let file = ModelFile::read(&path)?.with_rates(&self.rates).with_iso_ratios(self.iso_ratios.as_deref())?;
+        let Results { mut settings, survey, findings, .. } = self.template(&path)?;
+        let v_lsr_kms = self.v_lsr_kms.or(file.v_lsr_kms).or(settings.v_lsr_kms).unwrap_or(0.0);
+        ensure!(crate::settings::V_LSR_KMS.contains(&v_lsr_kms), "--v-lsr-kms {v_lsr_kms} is no velocity");
+        settings.v_lsr_kms = Some(v_lsr_kms);
+        let ranges_mhz = rest_ranges_mhz(&settings, &survey);
+        let named = [&self.catalog, &file.catalog].into_iter().find(|paths| !paths.is_empty());
+        let mut entries = if named.is_some() { Vec::new() } else { findings.entries };
+        let specs = file
+            .resolve(&mut entries, &ranges_mhz, file.v_lsr_kms.unwrap_or(v_lsr_kms), || {
+                Catalog::open(named.unwrap_or(&settings.catalog))
+            })?
+            .accepted;
+        if let Some(bare) = specs.iter().find(|spec| spec.molecule.components.is_empty()) {
+            bail!(
+                "{} has no components in {}: give it at least one",
+                entries[bare.molecule.members[0].entry].name,
+                path.display()
+            );
+        }
+        let fitted = (!findings.band.segments.is_empty()).then_some((findings.band, findings.baseline_k));
+        Ok(Loaded { survey, fitted, entries, specs, v_lsr_kms })
+    }
+
     /// The channels to compute, with whatever else is known of them.
     fn template(&self, model: &Path) -> Result<Results> {
         ensure!(self.beam_arcsec.len() <= 2, "--beam-arcsec takes one number or two");
@@ -177,7 +226,7 @@ impl Args {
             step_mhz: span[2],
             temp_k: vec![0.0; channels(span) as usize],
             beam,
-            noise_k: None,
+            noise_k: Some(FAINTEST_K.into()),
             continuum_k: 0.0,
         };
         Ok(spans.iter().enumerate().map(window).collect())

@@ -119,9 +119,8 @@ fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_
 }
 
 fn holds_results_of(dir: &Path, facts: &Fingerprint) -> bool {
-    let earlier =
-        store::read(dir).and_then(|old| fingerprint("run", &old.settings, &old.survey, &old.catalog_identity));
-    earlier.is_ok_and(|earlier| earlier == *facts)
+    let earlier = store::read(dir).map(|old| fingerprint("run", &old.settings, &old.survey, &old.catalog_identity));
+    matches!(earlier, Ok(Ok(earlier)) if earlier == *facts)
 }
 
 /// Does `work` for one of several surveys, each of which has a folder of its own. Its failure stops no other.

@@ -1,14 +1,16 @@
 //! `spectuner-mpi what`.
 
+use super::catalog::line_table;
 use super::frequency::frequency_mhz;
 use crate::catalog::{Catalog, Entry, Line, chemistry, recombination, resolve_hyperfine};
 use crate::forward::line_opacity;
+use crate::identify::findings::Findings;
 use crate::measure::carriers::{self, Inquiry, Suspect};
 use crate::measure::census::{self, Showing};
 use crate::physics::{C_KMS, shifted_mhz};
 use crate::settings::Selection;
 use crate::source::Component;
-use crate::store::{self, Results};
+use crate::store::{self, Results, Table};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -45,21 +47,67 @@ pub struct Args {
     catalog: Vec<PathBuf>,
 }
 
+impl Args {
+    fn reach_kms(&self, usual_kms: f64) -> Result<f64> {
+        let is_sound = self.within_kms.is_none_or(|kms| kms > 0.0 && kms <= 500.0);
+        ensure!(is_sound, "--within-kms must be above 0, and at most 500");
+        Ok(self.within_kms.unwrap_or(usual_kms))
+    }
+
+    /// The run's findings, the frequency on its axis, and what could be there.
+    fn inquire(&self, run: &Path) -> Result<(Findings, f64, Inquiry)> {
+        let mut results = store::read(run)?;
+        widen(&mut results, &self.catalog)?;
+        let Results { settings, findings, .. } = results;
+        let freq_mhz = if self.rest { shifted_mhz(self.freq_mhz, findings.v_lsr_kms) } else { self.freq_mhz };
+        let inquiry = carriers::inquire(&settings, &findings, freq_mhz, self.reach_kms(findings.fwhm_kms)?)?;
+        Ok((findings, freq_mhz, inquiry))
+    }
+
+    /// With no run: the rest frequencies within reach, and the catalogue's entries that have lines among them.
+    fn nearby(&self) -> Result<([f64; 2], Vec<Entry>)> {
+        let reach_kms = self.reach_kms(USUAL_REACH_KMS)?;
+        let range_mhz = [reach_kms, -reach_kms].map(|kms| shifted_mhz(self.freq_mhz, kms));
+        Ok((range_mhz, Catalog::open(&self.catalog)?.entries(&Selection::All, &[range_mhz])?))
+    }
+
+    fn offset_kms(&self, line: &Line) -> f64 {
+        C_KMS * (1.0 - self.freq_mhz / line.rest_mhz)
+    }
+}
+
+/// A row for each carrier that [`run`] would print. Only a run that is named counts.
+pub fn table(args: &Args) -> Result<Table<'static>> {
+    let Some(run) = &args.run else {
+        let (range_mhz, entries) = args.nearby()?;
+        let (mut lines, series) =
+            (ranked(&entries, args.reach_kms(USUAL_REACH_KMS)?), recombination::series(&[range_mhz]));
+        lines.truncate(args.top);
+        lines.extend(series.iter().flat_map(|(entry, _)| entry.lines.iter().map(|line| (&entry.name, line))));
+        return Ok(line_table(&lines).numbers("offset_kms", lines.iter().map(|(_, line)| args.offset_kms(line))));
+    };
+    let (Findings { entries, .. }, _, inquiry) = args.inquire(run)?;
+    let suspects = || inquiry.suspects.iter().take(args.top);
+    let counts = || suspects().map(|suspect| census::counts(&suspect.witnesses));
+    let lines: Vec<_> = suspects().map(|one| (&entries[one.entry].name, &entries[one.entry].lines[one.line])).collect();
+    Ok(line_table(&lines)
+        .numbers("offset_kms", suspects().map(|suspect| suspect.offset_kms))
+        .numbers("share", suspects().map(|suspect| suspect.share.map(f64::from)))
+        .numbers("score", suspects().map(|suspect| suspect.score))
+        .numbers("column_cm2", suspects().map(|suspect| suspect.component.column_cm2))
+        .numbers("t_ex_k", suspects().map(|suspect| suspect.component.t_ex_k))
+        .numbers("size_arcsec", suspects().map(|suspect| suspect.component.size_arcsec))
+        .counts("clean_lines", counts().map(|counts| counts.clean))
+        .counts("blended_lines", counts().map(|counts| counts.blended))
+        .counts("missing_lines", counts().map(|counts| counts.missing)))
+}
+
 pub fn run(args: Args) -> Result<()> {
-    ensure!(
-        args.within_kms.is_none_or(|kms| kms > 0.0 && kms <= 500.0),
-        "--within-kms must be above 0, and at most 500"
-    );
     let Some(run) = args.run.as_deref().or(Some(Path::new("results")).filter(|usual| usual.exists())) else {
         return from_catalogue(&args);
     };
-    let mut results = store::read(run)?;
-    widen(&mut results, &args.catalog)?;
-    let findings = &results.findings;
-    let freq_mhz = if args.rest { shifted_mhz(args.freq_mhz, findings.v_lsr_kms) } else { args.freq_mhz };
-    let reach_kms = args.within_kms.unwrap_or(findings.fwhm_kms);
-    let Inquiry { observed_k, model_k, sigmas, suspects } =
-        carriers::inquire(&results.settings, findings, freq_mhz, reach_kms)?;
+    let (findings, freq_mhz, Inquiry { observed_k, model_k, sigmas, suspects }) = args.inquire(run)?;
+    let reach_kms = args.reach_kms(findings.fwhm_kms)?;
     println!(
         "{freq_mhz:.3} MHz in {} ({:.3} MHz at rest): {observed_k:.3} K or {sigmas:.1} sigma, of which the model gives {model_k:.3} K",
         run.display(),
@@ -138,18 +186,20 @@ fn describe(rank: usize, suspect: &Suspect, entry: &Entry) {
 }
 
 /// With no spectrum to weigh them, lines rank by their molecule's odds and their opacity in warm gas.
-fn from_catalogue(args: &Args) -> Result<()> {
-    let reach_kms = args.within_kms.unwrap_or(USUAL_REACH_KMS);
-    let range_mhz = [[reach_kms, -reach_kms].map(|kms| shifted_mhz(args.freq_mhz, kms))];
-    let entries = Catalog::open(&args.catalog)?.entries(&Selection::All, &range_mhz)?;
-    let gas = Component::from_values([1.0, 100.0, 1e15, reach_kms, 0.0], false);
+fn ranked(entries: &[Entry], fwhm_kms: f64) -> Vec<(&String, &Line)> {
+    let gas = Component::from_values([1.0, 100.0, 1e15, fwhm_kms, 0.0], false);
     let mut lines = Vec::new();
-    for entry in &entries {
+    for entry in entries {
         let odds = carriers::prior(entry) * chemistry::expectation(entry.formula(), true).ratio;
         lines.extend(entry.lines.iter().map(|line| (odds * line_opacity(entry, line, &gas), &entry.name, line)));
     }
     lines.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let series = recombination::series(&range_mhz);
+    lines.into_iter().map(|(_, name, line)| (name, line)).collect()
+}
+
+fn from_catalogue(args: &Args) -> Result<()> {
+    let (reach_kms, (range_mhz, entries)) = (args.reach_kms(USUAL_REACH_KMS)?, args.nearby()?);
+    let (lines, series) = (ranked(&entries, reach_kms), recombination::series(&[range_mhz]));
     ensure!(
         !lines.is_empty() || !series.is_empty(),
         "the catalogue has no line there: --within-kms widens the search, and a frequency with no unit is in MHz"
@@ -158,17 +208,16 @@ fn from_catalogue(args: &Args) -> Result<()> {
         "There is no run to weigh them against, so these are the lines within {reach_kms} km/s of {} MHz at rest, the likeliest first.",
         args.freq_mhz
     );
-    let offset_kms = |rest_mhz: f64| C_KMS * (1.0 - args.freq_mhz / rest_mhz);
-    for (rank, (_, name, line)) in (1..).zip(lines.iter().take(args.top)) {
+    for (rank, (name, line)) in (1..).zip(lines.iter().take(args.top)) {
         println!(
             "{rank}. {name}  {}, E_up {:.0} K, at {:+.1} km/s",
             transition(line),
             line.e_up_k(),
-            offset_kms(line.rest_mhz)
+            args.offset_kms(line)
         );
     }
     for line in series.iter().flat_map(|(entry, _)| &entry.lines) {
-        println!("The recombination line {}, at {:+.1} km/s", line.label, offset_kms(line.rest_mhz));
+        println!("The recombination line {}, at {:+.1} km/s", line.label, args.offset_kms(line));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use super::progress::Progress;
 use super::task_table::TaskTable;
 use super::trace::{self, Recorder};
 use super::{Cluster, Fingerprint, catching};
+use crate::error::{Blame, ErrorKind};
 use crate::executor::Executor;
 use crate::store::{self, folder};
 use anyhow::{Result, bail, ensure};
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 /// How often signals and the progress display are attended to.
-const TICK: Duration = Duration::from_millis(50);
+pub(super) const TICK: Duration = Duration::from_millis(50);
 /// Running tasks get this long to send their state. mpirun leaves one second between SIGTERM and SIGKILL.
 const SNAPSHOT_GRACE: Duration = Duration::from_millis(200);
 /// Outputs are saved early rather than take more memory than this.
@@ -58,10 +59,10 @@ impl Cluster {
 
     /// Runs `method`, which should end by writing its results. Several threads may each run a job at once.
     pub fn job<T>(&self, plan: Plan, method: impl FnOnce(&mut dyn Executor) -> Result<T>) -> Result<T> {
-        let _lock = folder::lock(plan.dir)?;
+        let _lock = folder::lock(plan.dir).blame(ErrorKind::Output)?;
         let shield = self.signals.shield();
         let checkpoint = Checkpoint::in_folder(plan.dir);
-        let is_new = claim(&plan, &checkpoint)?;
+        let is_new = claim(&plan, &checkpoint).blame(ErrorKind::Output)?;
         self.log_placement();
 
         let (finished, running) = (checkpoint.read_finished()?, checkpoint.read_running()?);
@@ -151,12 +152,8 @@ impl Keeper<'_> {
     fn watch(&mut self, interval: Duration, mut progress: Progress) -> Result<()> {
         let mut last_saved = Instant::now();
         while self.table.stays_open_for(TICK) {
-            let states = self.table.lock();
-            let (phase, finished, open) = (states.phase.clone(), states.finished_count, states.open.len());
-            let unsaved_bytes = states.unsaved_bytes;
-            drop(states);
-            progress.show(phase, finished, open as u64);
-
+            progress.follow(self.table);
+            let unsaved_bytes = self.table.lock().unsaved_bytes;
             if self.cluster.signals.received() {
                 // Finished tasks first, in case SIGKILL is close behind.
                 self.save_finished()?;

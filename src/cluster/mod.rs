@@ -20,14 +20,17 @@ mod ranks;
 mod signals;
 mod task_table;
 pub mod trace;
+mod watcher;
 
 pub use fingerprint::Fingerprint;
 pub use job::{Interrupted, Plan, is_unfinished};
 pub use list::{Ending, Offer};
 pub(crate) use parcel::key_of;
 pub use placement::launcher_rank;
+pub use watcher::Watcher;
 
 use crate::cores;
+use crate::error::{Error, ErrorKind};
 use crate::executor::Executor;
 use anyhow::{Result, anyhow};
 use dispatcher::Dispatcher;
@@ -96,13 +99,16 @@ impl Drop for Cluster {
 /// Runs `lead` on rank 0, while the other ranks compute for it. If it deals out a list, they call `follow`.
 ///
 /// Call it once in a process. It takes over SIGINT, SIGTERM and SIGUSR1, and starts MPI if a launcher started us.
+/// Under a [`Watcher`] it does neither, and can be called again.
 pub fn launch(
     threads: Option<NonZeroUsize>,
     lead: impl FnOnce(&Cluster) -> Result<()> + Send,
     follow: impl FnOnce(&Cluster, Offer) -> Result<()> + Send,
 ) -> Result<()> {
-    let signals = Signals::install()?;
-    if placement::may_have_other_ranks() {
+    let watched = Signals::of_watcher();
+    let may_use_mpi = watched.is_none();
+    let signals = watched.map_or_else(Signals::install, Ok)?;
+    if may_use_mpi && placement::may_have_other_ranks() {
         return ranks::launch(threads, signals, lead, follow);
     }
     let cluster = Cluster::start(Placement::alone(threads), 0, signals)?;
@@ -127,15 +133,28 @@ mod ranks {
 
 /// Runs `method` on this process's [`cores::threads`], with no MPI, signals or checkpoint.
 pub fn on_threads<T>(method: impl FnOnce(&mut dyn Executor) -> Result<T>) -> Result<T> {
-    let cluster = Cluster::start(Placement::alone(NonZeroUsize::new(cores::threads())), 0, Signals::default())?;
+    let signals = Signals::of_watcher().unwrap_or_default();
+    let cluster = Cluster::start(Placement::alone(NonZeroUsize::new(cores::threads())), 0, signals)?;
     let table = Arc::new(TaskTable::default());
-    let result = method(&mut Dispatcher::new(&cluster, table.clone(), Default::default(), Recorder::new(false)));
-    table.close();
-    result
+    std::thread::scope(|scope| {
+        if Watcher::current().is_some() {
+            let (mut progress, table, signals) = (progress::Progress::new(), &table, &cluster.signals);
+            scope.spawn(move || {
+                while table.stays_open_for(job::TICK) && !signals.received() {
+                    progress.follow(table);
+                }
+                table.stop(Error::new(ErrorKind::Interrupted, "stopped before it had finished").into());
+            });
+        }
+        let mut dispatcher = Dispatcher::new(&cluster, table.clone(), Default::default(), Recorder::new(false));
+        let result = catching(|| method(&mut dispatcher));
+        table.close();
+        result
+    })
 }
 
 /// Turns a panic into an error, so that the job ends in good order.
-pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(anyhow!("a fault in the program, please report it: {}", text.unwrap_or("a panic")))

@@ -1,9 +1,11 @@
 //! A progress bar on a terminal, and plain lines in a batch job's log.
 
+use super::Watcher;
+use super::task_table::TaskTable;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(5);
@@ -31,6 +33,7 @@ impl Write for Stderr {
 /// A method does not know ahead how many tasks it will need, so this counts those of the present phase.
 pub(super) struct Progress {
     bar: ProgressBar,
+    watcher: Option<Arc<Watcher>>,
     prefix: String,
     phase: String,
     finished_before_phase: u64,
@@ -41,17 +44,23 @@ impl Progress {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{elapsed:>4} {bar:30} {pos:>5}/{len:5} {wide_msg}");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
-        let bar = if log::log_enabled!(log::Level::Info) { BARS.add(bar) } else { ProgressBar::hidden() };
+        let watcher = Watcher::current();
+        let is_drawn = watcher.is_none() && log::log_enabled!(log::Level::Info);
+        let bar = if is_drawn { BARS.add(bar) } else { ProgressBar::hidden() };
         let prefix = PREFIX.with_borrow(String::clone);
-        Self { bar, prefix, phase: String::new(), finished_before_phase: 0, last_line: Instant::now() }
+        Self { bar, watcher, prefix, phase: String::new(), finished_before_phase: 0, last_line: Instant::now() }
     }
 
-    pub fn show(&mut self, phase: String, finished: u64, open: u64) {
+    pub fn follow(&mut self, table: &TaskTable) {
+        let states = table.lock();
+        let (phase, finished, open) = (states.phase.clone(), states.finished_count, states.open.len() as u64);
+        drop(states);
         if phase != self.phase {
             self.bar.set_message(format!("{}{phase}", self.prefix));
             (self.phase, self.finished_before_phase) = (phase, finished);
         }
         let done = finished - self.finished_before_phase;
+        self.watcher.iter().for_each(|watcher| watcher.show(&self.phase, done, done + open));
         self.bar.update(|bar| {
             bar.set_len(done + open);
             bar.set_pos(done);

@@ -29,6 +29,11 @@ impl Signals {
         Ok(Self { received, nothing_to_save, shields: Mutex::new(0) })
     }
 
+    /// If this thread has a watcher: its request to stop, in the place of a signal.
+    pub fn of_watcher() -> Option<Self> {
+        Some(Self { received: super::Watcher::current()?.stopped.clone(), ..Self::default() })
+    }
+
     pub fn received(&self) -> bool {
         self.received.load(SeqCst)
     }

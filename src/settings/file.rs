@@ -1,6 +1,7 @@
 //! survey.toml.
 
 use super::{Bounds, Criteria, Kinship, Loss, Method, Numbers, Selection, Settings, Shared, Spectrum, Swarm};
+use crate::error::{Blame, Error, ErrorKind};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
@@ -45,9 +46,22 @@ struct File {
 
 impl Settings {
     /// Reads a survey file. Call [`Settings::check`] once the flags have been laid on top.
-    pub fn read(path: &Path) -> Result<Self> {
-        let read = || Self::parse(&read_text(path)?, std::path::absolute(path)?.parent().unwrap_or(Path::new("/")));
-        read().with_context(|| format!("cannot read {}", path.display()))
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Ok(Self::read_under(path, &[])?)
+    }
+
+    /// The same, with further pieces of TOML laid on top.
+    pub(crate) fn read_under(path: &Path, pieces: &[String]) -> Result<Self> {
+        let read = || {
+            let text = overlaid(read_text(path)?, pieces)?;
+            Self::parse(&text, std::path::absolute(path)?.parent().unwrap_or(Path::new("/")))
+        };
+        read().with_context(|| format!("cannot read {}", path.display())).blame(ErrorKind::Settings)
+    }
+
+    /// From pieces of TOML alone, whose paths are relative to the working folder.
+    pub(crate) fn of_pieces(pieces: &[String]) -> Result<Self> {
+        Self::parse(&overlaid(String::new(), pieces)?, Path::new("")).blame(ErrorKind::Settings)
     }
 
     /// Reads the text of a survey file whose paths are relative to `folder`.
@@ -92,6 +106,26 @@ impl Settings {
         settings.set_redshift(&file.redshift)?;
         Ok(settings)
     }
+}
+
+/// Each piece's keys replace the text's own, one by one.
+fn overlaid(text: String, pieces: &[String]) -> Result<String> {
+    fn lay(below: &mut toml::Table, above: toml::Table) {
+        for (key, value) in above {
+            match (below.get_mut(&key), value) {
+                (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => lay(inner, value),
+                (_, value) => _ = below.insert(key, value),
+            }
+        }
+    }
+    if pieces.is_empty() {
+        return Ok(text);
+    }
+    let mut table = text.parse()?;
+    for piece in pieces {
+        lay(&mut table, piece.parse().context("--set takes KEY=VALUE, as in a survey file")?);
+    }
+    Ok(table.to_string())
 }
 
 /// The text of a file of settings, in UTF-8 or UTF-16.

@@ -4,10 +4,10 @@ use crate::catalog::Entry;
 use crate::settings::Shared;
 use crate::source::ties::{self, Slot};
 use crate::source::{Molecule, Parameter};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Constraint {
     /// Within the run's bounds.
     #[default]
@@ -24,7 +24,7 @@ pub enum Constraint {
 /// The constraints of a component that has none.
 pub const FREE: [Constraint; Parameter::COUNT] = [Constraint::Free; Parameter::COUNT];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MoleculeSpec {
     pub molecule: Molecule,
     /// For each component, by [`Parameter`].

@@ -2,11 +2,11 @@
 
 use super::Parameter;
 use super::spec::{Constraint, MoleculeSpec, find};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// One of a molecule's numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Slot {
     /// Of the component at an index.
     Value(usize, Parameter),
@@ -15,7 +15,7 @@ pub enum Slot {
 }
 
 /// All numbers with the same one of these are equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Shared {
     /// A parameter that the user has named.
     Named(String),

@@ -23,7 +23,7 @@ pub(super) struct Column<'a> {
     pub cells: Cells<'a>,
 }
 
-pub(super) enum Cells<'a> {
+pub enum Cells<'a> {
     Text(Vec<Cow<'a, str>>),
     Labels(Vec<Label>),
     /// NaN where there is no value.
@@ -67,6 +67,11 @@ impl<'a> Table<'a> {
 
     pub(super) fn links(self, name: &str, cells: impl Iterator<Item = impl Into<Option<usize>>>) -> Self {
         self.with(name, Cells::Links(cells.map(|cell| cell.into().map_or(-1, |row| row as i64)).collect()))
+    }
+
+    /// Each column's name, unit and cells.
+    pub fn columns(&self) -> impl Iterator<Item = (&str, Option<&'static str>, &Cells<'a>)> {
+        self.columns.iter().map(|column| (column.name.as_str(), unit_of(&column.name), &column.cells))
     }
 
     /// The header is the first row, so the format's version is the last column.

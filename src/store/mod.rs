@@ -15,10 +15,11 @@ mod tables;
 mod totals;
 
 pub use crate::survey::hdf5::without_locks;
-pub use columns::{Table, inert};
+pub use columns::{Cells, Table, inert};
 pub use tables::carrier_name;
 
 use crate::cores;
+use crate::error::{Blame, Error, ErrorKind};
 use crate::identify::findings::Findings;
 use crate::settings::Settings;
 use crate::survey::Survey;
@@ -49,6 +50,15 @@ pub struct Results {
 }
 
 impl Results {
+    /// One of the tables of results.h5, by its path there. The catalogue's lines and the input's channels are not among them.
+    pub fn table(&self, name: &str) -> Option<Table<'_>> {
+        match name {
+            "lines" => Some(tables::lines(&self.findings)),
+            "species" => Some(tables::species(&self.findings)),
+            _ => save::SHORT.iter().find(|(path, _)| *path == name).map(|(_, table)| table(self)),
+        }
+    }
+
     /// The rest frequencies whose lines could matter to this run.
     pub fn rest_ranges_mhz(&self) -> Vec<[f64; 2]> {
         let settings = Settings { v_lsr_kms: Some(self.findings.v_lsr_kms), ..self.settings.clone() };
@@ -57,9 +67,9 @@ impl Results {
 }
 
 /// Writes results.h5 and the tables into a folder, in the place of any run that is there.
-pub fn write(dir: &Path, results: &Results) -> Result<()> {
-    let _lock = folder::lock(dir)?;
-    folder::replace_run(dir, |staging| write_data(staging, results))
+pub fn write(dir: &Path, results: &Results) -> Result<(), Error> {
+    let _lock = folder::lock(dir).blame(ErrorKind::Output)?;
+    Ok(folder::replace_run(dir, |staging| write_data(staging, results)).blame(ErrorKind::Output)?)
 }
 
 /// The files of [`write`], for a caller of [`folder::replace_run`].
@@ -75,7 +85,11 @@ pub(crate) fn write_data(dir: &Path, results: &Results) -> Result<()> {
 }
 
 /// Reads a results.h5, or the one in a run's folder.
-pub fn read(path: &Path) -> Result<Results> {
+pub fn read(path: &Path) -> Result<Results, Error> {
+    Ok(find_and_load(path).blame(ErrorKind::Results)?)
+}
+
+fn find_and_load(path: &Path) -> Result<Results> {
     let file = if path.is_dir() { path.join(RESULTS_FILE) } else { path.into() };
     folder::settle(folder_of(path))?;
     let maps = folder_of(path).join(maps::MAPS_FILE);
@@ -129,7 +143,7 @@ pub fn write_atomically(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> 
         scratch.persist(path)?;
         Ok(())
     };
-    write().with_context(|| folder::cannot_write(path))
+    write().with_context(|| folder::cannot_write(path)).blame(ErrorKind::Output)
 }
 
 pub fn write_hdf5(path: &Path, fill: impl FnOnce(&hdf5::File) -> Result<()>) -> Result<()> {

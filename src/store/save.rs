@@ -13,7 +13,7 @@ use anyhow::Result;
 /// A table's path in the file, and what makes it.
 type Part = (&'static str, fn(&Results) -> Table<'_>);
 
-const SHORT: [Part; 13] = [
+pub(super) const SHORT: [Part; 13] = [
     ("assumptions", |run| Table::default().text("text", run.findings.assumptions.iter())),
     ("bounds", bounds),
     ("input/windows", input_windows),

@@ -7,6 +7,7 @@ use super::grid::{Grid, MIN_CHANNELS};
 use super::trace::Trace;
 use super::{Survey, Window, class, clean, fits, hdf5, overlap, select, text};
 use crate::cores;
+use crate::error::{Blame, ErrorKind};
 use crate::settings::{Settings, Spectrum};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
@@ -17,7 +18,7 @@ const LEAST_LIVE: (f64, usize) = (0.05, 500);
 /// Reads every spectrum, in MHz and K, on even channels, with each frequency in one window only.
 pub fn load(settings: &Settings) -> Result<Survey> {
     let files = cores::map(&settings.spectra, read);
-    assemble(files, &settings.spectra)
+    assemble(files, &settings.spectra).blame(ErrorKind::Spectrum)
 }
 
 /// A window, and what decides how it is repaired.

@@ -10,9 +10,11 @@ mod xclass;
 
 pub use self::lookup::{Lookup, gather};
 pub use self::molfit::molfit;
+pub(crate) use self::typed::PLAUSIBLE_RATIO;
 pub use self::write::model_toml;
 
 use crate::catalog::{Catalog, Entry};
+use crate::error::{Blame, ErrorKind};
 use crate::source::Component;
 use crate::source::spec::MoleculeSpec;
 use anyhow::{Context, Result, ensure};
@@ -59,7 +61,7 @@ impl ModelFile {
     /// Reads TOML if the name ends in `.toml`, and otherwise molfit.
     pub fn read(path: &Path) -> Result<Self> {
         let file = super::read_text(path, MOST_MB).and_then(|text| Self::parse(&text, path));
-        file.with_context(|| format!("cannot read the model {}", path.display()))
+        file.with_context(|| format!("cannot read the model {}", path.display())).blame(ErrorKind::Model)
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
@@ -121,7 +123,7 @@ impl ModelFile {
             model.accepted.iter_mut().chain(&mut model.candidates).for_each(|spec| spec.shift(shift_kms));
             Ok(model)
         };
-        resolve().with_context(|| format!("in the model {}", self.path.display()))
+        resolve().with_context(|| format!("in the model {}", self.path.display())).blame(ErrorKind::Model)
     }
 
     fn specs(&self, accepted: bool, lookup: &Lookup) -> Result<Vec<MoleculeSpec>> {

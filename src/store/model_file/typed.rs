@@ -7,7 +7,7 @@ use crate::source::{Choice, Component, Member, Parameter};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 
-const PLAUSIBLE_RATIO: [f64; 2] = [1e-12, 1e12];
+pub const PLAUSIBLE_RATIO: [f64; 2] = [1e-12, 1e12];
 /// A foreground cloud fills the beam, so this size of it is never used.
 const CLOUD_ARCSEC: f64 = 1e3;
 
