@@ -256,9 +256,12 @@ impl Family {
         else {
             return self.penalty(wave);
         };
-        let [_, t, .., offset] = wave.gas_of(entry).variables(&component, true, [1.0; 2]);
-        self.penalty(wave)
-            .min(t.prior_cost(t.start) + offset.prior_cost(offset.start) + crate::tuned!(SC, MOST_SHAPE_COST))
+        let gas = wave.gas_of(entry);
+        let [_, t_cost, .., offset_cost] =
+            gas.variables(&component, true, [1.0; 2]).map(|one| one.prior_cost(one.start));
+        let widths = (component.offset_kms - gas.nearest_kms(&component)) / gas.fwhm_kms;
+        let misplacement = MISPLACEMENT_COST * (widths / crate::tuned!(OF, PLACED_FWHM)).powi(2).ln_1p();
+        misplacement + t_cost + (self.penalty(wave) - t_cost - offset_cost).min(crate::tuned!(SC, MOST_SHAPE_COST))
     }
 
     fn complexity(&self, wave: Wave) -> f64 {

@@ -78,7 +78,11 @@ pub const SIZE_E_FOLDS: f64 = 2.0;
 pub const T_E_FOLDS: f64 = 1.0;
 pub const WIDTH_E_FOLDS: f64 = 0.35;
 pub const OFFSET_FWHM: f64 = 0.4;
-/// The same for a cloud's temperature and width.
+/// As evidence, an offset has a Student-t distribution of this scale and this power: most molecules are very near the
+/// source's velocity, and a few are far from it.
+pub const PLACED_FWHM: f64 = 0.25;
+pub const MISPLACEMENT_COST: f64 = 1.5;
+/// How far a cloud is expected to be from the usual temperature and width of one.
 pub const CLOUD_E_FOLDS: f64 = 0.7;
 /// The same for a column that is over the most that its molecule is known to reach.
 pub const EXCESS_E_FOLDS: f64 = 1.5;
