@@ -1,10 +1,12 @@
 //! `spectuner-mpi refit`.
 
+use super::frequency::range_mhz;
 use super::job::{JobArgs, RESULT_FILES, fingerprint, write_reviewed};
-use crate::catalog::Catalog;
-use crate::measure::review;
-use crate::settings::{Numbers, Selection};
+use crate::catalog::{Catalog, Names};
+use crate::measure::{self, review};
+use crate::settings::{Numbers, Selection, Settings};
 use crate::source::spec::MoleculeSpec;
+use crate::source::ties::Shared;
 use crate::store::model_file::{self, Lookup, Model, ModelFile};
 use crate::store::{self, RESULTS_FILE, Results};
 use anyhow::{Context, Result, ensure};
@@ -14,6 +16,7 @@ const EXAMPLES: &str = "\
 Examples:
   spectuner-mpi refit                                After editing results/model.toml; writes results-refit
   spectuner-mpi refit --accept CH3NCO --reject SiC2  With no editing
+  spectuner-mpi refit --share-t-ex CH3OH,CH3OCHO     One temperature for both; add :150 to hold it there
   spectuner-mpi refit my.molfit --from results       Another model, on the data of that run";
 
 #[derive(Debug, clap::Args)]
@@ -35,6 +38,12 @@ pub struct Args {
     /// Species to take out of the model
     #[arg(long, value_name = "A,B,..")]
     reject: Vec<String>,
+    /// Species whose emitting gas all has one temperature, which is fitted, or held at K; may be repeated
+    #[arg(long, value_name = "A,B,..[:K]")]
+    share_t_ex: Vec<String>,
+    /// Channels to leave out, on the input's frequency axis, in MHz or with a unit; may be repeated
+    #[arg(long, value_name = "LOW,HIGH", value_parser = range_mhz)]
+    mask_mhz: Vec<[f64; 2]>,
     /// Where to find species that the run did not search [default: the run's catalogue]
     #[arg(long, value_name = "PATH")]
     catalog: Vec<PathBuf>,
@@ -83,6 +92,9 @@ impl Args {
                 .with_iso_ratios(self.iso_ratios.as_deref())?,
             &mut results,
         )?;
+        let names = Names::new(results.findings.entries.iter().map(|entry| entry.name.as_str()));
+        measure::check_names(&Settings { numbers: self.numbers.clone(), ..Settings::default() }, &names)?;
+        self.mask_mhz.iter().try_for_each(|&range| review::mask(&mut results.findings, range))?;
         let specs = self.edited(model, &results)?;
         results.findings.assumptions.push(format!("The model was reviewed, and refitted from {}.", path.display()));
         let dir = self.job.out.clone().map_or_else(|| next_folder(store::folder_of(&earlier)), Ok)?;
@@ -108,7 +120,7 @@ impl Args {
         Ok(model)
     }
 
-    /// The model after `--accept` and `--reject`.
+    /// The model after the edits that the flags make.
     fn edited(&self, Model { mut accepted, candidates }: Model, results: &Results) -> Result<Vec<MoleculeSpec>> {
         let lookup = Lookup::new(&results.findings.entries);
         let accept: Vec<Vec<usize>> = names(&self.accept)?.iter().map(|name| lookup.find(name)).collect();
@@ -120,13 +132,36 @@ impl Args {
             ensure!(!accept.contains(&entries), "{name} is given to both --accept and --reject");
             ensure!(review::reject(&mut accepted, &entries), "--reject {name}: it is not in the model");
         }
+        review::provide_gas(&results.settings, &results.findings, &mut accepted);
+        for group in &self.share_t_ex {
+            share_t_ex(group, &lookup, &mut accepted).with_context(|| format!("--share-t-ex {group}"))?;
+        }
         Ok(accepted)
     }
 }
 
+fn share_t_ex(group: &str, lookup: &Lookup, specs: &mut [MoleculeSpec]) -> Result<()> {
+    let (species, fixed) = group.split_once(':').map_or((group, None), |(species, fixed)| (species, Some(fixed)));
+    let kelvins = |text: &str| text.trim_end_matches(['K', 'k']).trim().parse().ok().filter(|k| (2.7..1e5).contains(k));
+    let fixed_k = fixed.map(|text| kelvins(text).context("give a temperature of 2.7 K or more after the colon")).transpose()?;
+    let mut entries = Vec::new();
+    for name in names(&[species.into()])? {
+        let own = lookup.require(&name)?;
+        let emits = |spec: &MoleculeSpec| spec.molecule.components.iter().any(|gas| !gas.foreground);
+        let is_there = specs.iter().any(|spec| emits(spec) && own.iter().any(|&entry| spec.has(entry)));
+        ensure!(is_there, "{name} has no emitting gas in the model");
+        entries.extend(own);
+    }
+    ensure!(!entries.is_empty(), "name the species");
+    let is_taken = |name: &String| specs.iter().flat_map(|spec| spec.sharing.values()).any(|own| *own == Shared::Named(name.clone()));
+    let name = (1..).map(|number| format!("t_ex_{number}")).find(|name| !is_taken(name)).expect("the numbers do not end");
+    review::share_t_ex(specs, &entries, &name, fixed_k);
+    Ok(())
+}
+
 fn names(texts: &[String]) -> Result<Vec<String>> {
     let Selection::Listed(names) = Selection::parse(texts) else {
-        anyhow::bail!("--accept and --reject take the names of species")
+        anyhow::bail!("--accept, --reject and --share-t-ex take the names of species")
     };
     Ok(names)
 }

@@ -4,7 +4,6 @@ use super::Measurer;
 use super::census::{Showing, Witness, witnesses};
 use super::parents::Parents;
 use super::tasks::LimitTask;
-use crate::catalog::Entry;
 use crate::cores;
 use crate::forward::{ForwardModel, line_opacity, thermal_likeness};
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Status, Verdict};
@@ -36,14 +35,14 @@ pub(super) fn fill_in(
     undetected.retain(|&at| !assumed.modelled.contains(&findings.verdicts[at].entry));
     let starts = cores::map(&undetected, |&at| {
         let verdict = &findings.verdicts[at];
-        let (entry, gas) = (verdict.entry, assumed.for_limit(verdict.entry));
+        let (entry, gas) = (verdict.entry, overridden(&settings.numbers, assumed.component(verdict.entry)));
         if fits_a_bright_line(&forward, fixed, findings, verdict) {
             return Err(MAY_BE_SEEN);
         }
-        let column_cm2 = noise_column_cm2(&forward, &findings.entries[entry], &gas).ok_or(TOO_FAINT)?;
+        let column_cm2 = noise_column_cm2(findings, entry, &gas).ok_or(TOO_FAINT)?;
         Ok(Layer { entry, component: Component { column_cm2, ..gas } })
     });
-    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, foreground, .. } = assumed.overridden(assumed.typical);
+    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, foreground, .. } = overridden(&settings.numbers, assumed.typical);
     let jobs: Vec<_> = starts.iter().flatten().map(|&layer| LimitTask { layer, scatter: measurer.scatter }).collect();
     if !jobs.is_empty() {
         // Adding zero turns -0 into 0.
@@ -85,7 +84,6 @@ fn fits_a_bright_line(forward: &ForwardModel, fixed: &FixedModel, findings: &Fin
 
 /// The gas that an entry which is not seen would most likely be in.
 pub struct Assumed<'a> {
-    numbers: &'a Numbers,
     findings: &'a Findings,
     parents: Parents<'a>,
     pub modelled: Vec<usize>,
@@ -97,7 +95,6 @@ impl<'a> Assumed<'a> {
         let modelled: Vec<usize> =
             findings.molecules.iter().flat_map(|molecule| &molecule.members).map(|member| member.entry).collect();
         Self {
-            numbers: &settings.numbers,
             findings,
             parents: Parents::new(settings, &findings.entries, &modelled),
             modelled,
@@ -120,18 +117,16 @@ impl<'a> Assumed<'a> {
         main.filter(is_sound).map_or(self.typical, |main| main.component)
     }
 
-    fn for_limit(&self, entry: usize) -> Component {
-        self.overridden(self.component(entry))
-    }
+}
 
-    fn overridden(&self, gas: Component) -> Component {
-        Component {
-            size_arcsec: self.numbers.limit_size_arcsec.unwrap_or(gas.size_arcsec),
-            t_ex_k: self.numbers.limit_t_ex_k.unwrap_or(gas.t_ex_k),
-            fwhm_kms: self.numbers.limit_fwhm_kms.unwrap_or(gas.fwhm_kms),
-            foreground: gas.foreground && self.numbers.limit_size_arcsec.is_none(),
-            ..gas
-        }
+/// Some gas with the values that the settings give to upper limits.
+pub fn overridden(numbers: &Numbers, gas: Component) -> Component {
+    Component {
+        size_arcsec: numbers.limit_size_arcsec.unwrap_or(gas.size_arcsec),
+        t_ex_k: numbers.limit_t_ex_k.unwrap_or(gas.t_ex_k),
+        fwhm_kms: numbers.limit_fwhm_kms.unwrap_or(gas.fwhm_kms),
+        foreground: gas.foreground && numbers.limit_size_arcsec.is_none(),
+        ..gas
     }
 }
 
@@ -171,13 +166,14 @@ fn typical(findings: &Findings) -> Component {
 }
 
 /// About the column at which an entry's best line is as bright as the noise. None if it has no line in the band.
-pub fn noise_column_cm2(forward: &ForwardModel, entry: &Entry, component: &Component) -> Option<f64> {
+pub fn noise_column_cm2(findings: &Findings, entry: usize, component: &Component) -> Option<f64> {
+    let (entry, band) = (&findings.entries[entry], &findings.band);
     let unit = Component { column_cm2: 1.0, ..*component };
     let brightness = entry.lines.iter().filter_map(|line| {
-        let freq_mhz = shifted_mhz(line.rest_mhz, combined_kms(forward.v_lsr_kms, component.offset_kms));
-        let segment = forward.band.segment_at(freq_mhz)?;
+        let freq_mhz = shifted_mhz(line.rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms));
+        let segment = band.segment_at(freq_mhz)?;
         let noise_k =
-            forward.band.noise_k[(segment.channel(freq_mhz) as usize).clamp(segment.start, segment.channels().end - 1)];
+            band.noise_k[(segment.channel(freq_mhz) as usize).clamp(segment.start, segment.channels().end - 1)];
         Some(
             line_opacity(entry, line, &unit)
                 * unit.t_ex_k.max(segment.continuum_k)

@@ -3,13 +3,15 @@
 pub mod carriers;
 pub mod census;
 pub(crate) mod estimates;
-mod footing;
+pub(crate) mod footing;
 pub(crate) mod groups;
 mod kin;
-mod limits;
+pub(crate) mod known;
+pub(crate) mod limits;
+pub(crate) mod masks;
 mod non_lte;
 mod parents;
-mod priors;
+pub(crate) mod priors;
 mod propagation;
 pub mod review;
 pub mod tasks;
@@ -21,20 +23,20 @@ pub mod whole;
 pub use totals::check_names;
 
 use crate::executor::{Executor, Scene, Serial, Task};
-use crate::forward::{ForwardModel, line_opacity};
+use crate::forward::ForwardModel;
 use crate::identify::conditions::Conditions;
 use crate::identify::features::Lines;
 use crate::identify::findings::{Feature, Findings};
-use crate::inference::least_squares::{Fit, Residual, Scatter};
+use crate::inference::least_squares::{Fit, Scatter};
 use crate::inference::{FixedModel, Likelihood, Objective};
-use crate::physics::{C_KMS, combined_kms, shifted_mhz};
+use crate::physics::C_KMS;
 use crate::settings::{Method, Settings};
 use crate::source::spec::{self, MoleculeSpec};
 use crate::source::{Layer, Molecule};
-use crate::survey::band::Band;
 use crate::survey::{Survey, noise};
 use anyhow::Result;
 use groups::Group;
+use masks::Masks;
 use priors::Priors;
 use std::sync::Arc;
 use tasks::FitTask;
@@ -45,12 +47,8 @@ pub(crate) const USUAL: Scatter = Scatter { strength: 0.15, shape: 0.1 };
 const PASSES: usize = 3;
 /// In a pass, each group's weights are set this many times at most.
 const DESCENTS: usize = 2;
-/// A line over `max_opacity` is masked this many of its widths either side.
-const THICK_REACH: f64 = 1.2;
 /// Molecules that share a blend would overshoot if all moved at once.
 const WAVES: usize = 2;
-/// Foreground clouds that let less than this through make a trough.
-const TROUGH: f32 = 0.9;
 const INTERVALS: &str = "Intervals allow for";
 
 /// Lays the findings of the paper's method, which bins until a line is about one channel wide, on channels that
@@ -69,15 +67,18 @@ pub fn resolve_lines(settings: &Settings, survey: &Survey, findings: &mut Findin
 }
 
 /// Refits the findings' molecules, and fills in the verdicts' estimates, ratios and upper limits.
-pub fn run(settings: &Settings, findings: &mut Findings, executor: &mut dyn Executor) -> Result<()> {
-    let mut specs: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
+///
+/// `known` is the model that the run started from.
+pub fn run(settings: &Settings, findings: &mut Findings, known: &[MoleculeSpec], executor: &mut dyn Executor) -> Result<()> {
+    let restored = known::restore(known, &mut findings.molecules);
+    let mut specs = known::specs(known, &findings.molecules);
     if settings.method == Method::Paper {
-        spec::tie_states(&mut specs, &findings.entries, settings.shared);
+        spec::tie_states(&mut specs[..findings.molecules.len() - restored], &findings.entries, settings.shared);
     }
     non_lte::attach(settings, findings)?;
     let mut measurer = Measurer::new(findings, executor);
     let mut groups = measurer.fit(settings, findings, &mut specs)?;
-    if non_lte::adopt(&mut measurer, findings, &mut specs, &groups)? {
+    if non_lte::adopt(&mut measurer, settings, findings, &mut specs, &groups)? {
         groups = measurer.fit(settings, findings, &mut specs)?;
     }
     // The method has decided whose each line is. Its opacity and shares are those of the last fit.
@@ -114,15 +115,6 @@ pub(crate) fn last_fit(
     let fit = groups[0].fit(measurer.scatter);
     let others = whole.without(&measurer.forward, &fit.layers);
     Ok((measurer.forward, others, fit))
-}
-
-/// Blanks the channels of a spectrum on a band whose middles lie in a range.
-pub fn blank(band: &Band, spectrum_k: &mut [f32], [low_mhz, high_mhz]: [f64; 2]) {
-    for segment in &band.segments {
-        let within = |channel: f64| (channel as usize).clamp(segment.start, segment.channels().end);
-        spectrum_k[within(segment.channel(low_mhz).ceil())..within(segment.channel(high_mhz).floor() + 1.0)]
-            .fill(f32::NAN);
-    }
 }
 
 /// The data, and the means to fit it.
@@ -219,18 +211,9 @@ impl<'a> Measurer<'a> {
 
     /// A model on the data that the last fit takes: without unexplained features, or lines over `max_opacity`.
     fn for_fitting(&self, settings: &Settings, findings: &Findings, layers: &[Layer]) -> FixedModel {
-        let mut fixed = self.fixed(layers, true);
+        let mut fixed = Masks::new(&findings.band, &self.whole(layers), self.fwhm_kms, self.scatter).for_fitting();
         if let Some(most) = settings.numbers.max_opacity {
-            let data_k = Arc::make_mut(&mut fixed.data_k);
-            for Layer { entry, component } in layers {
-                let (entry, half_kms) = (&findings.entries[*entry], THICK_REACH * component.fwhm_kms);
-                for line in
-                    entry.lines.iter().filter(|line| entry.is_molecule() && line_opacity(entry, line, component) > most)
-                {
-                    let centre_mhz = shifted_mhz(line.rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms));
-                    blank(&findings.band, data_k, [half_kms, -half_kms].map(|kms| shifted_mhz(centre_mhz, kms)));
-                }
-            }
+            masks::blank_thick_lines(&mut fixed, findings, layers, most);
         }
         fixed
     }
@@ -249,7 +232,7 @@ impl<'a> Measurer<'a> {
                  and for calibration errors of {shared:.0} % in all windows and {own:.0} % in each."
             ));
         }
-        let fixed = self.fixed(&layers(groups), false);
+        let fixed = Masks::new(&findings.band, &self.whole(&layers(groups)), self.fwhm_kms, self.scatter).for_limits();
         limits::fill_in(self, &fixed, settings, findings)
     }
 
@@ -272,36 +255,6 @@ impl<'a> Measurer<'a> {
 
     fn gain(&self, fixed: &FixedModel, layers: &[Layer]) -> f64 {
         Objective { forward: &self.forward, fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 }.gain(layers)
-    }
-
-    /// A model on the data, with the noise and the mask that its residual calls for.
-    fn fixed(&self, layers: &[Layer], mask_emission: bool) -> FixedModel {
-        let mut fixed = self.whole(layers);
-        // A molecule that fits worse than the others must not lose its own lines to the mask.
-        let scatter =
-            Scatter { strength: self.scatter.strength.max(USUAL.strength), shape: self.scatter.shape.max(USUAL.shape) };
-        let residual = Residual::new(&self.forward.band, &self.data_k, fixed.model_k(), self.fwhm_kms, scatter);
-        let mut data_k = residual.masked(&self.data_k, mask_emission);
-        // Masking a trough that fits badly would let the emission behind it fill it in.
-        for (at, _) in fixed.behind(0).transmission.iter().enumerate().filter(|(_, share)| **share < TROUGH) {
-            data_k[at] = self.data_k[at];
-        }
-        if mask_emission {
-            self.level(&mut data_k, fixed.model_k(), &residual.noise_k);
-        }
-        fixed.data_k = Arc::new(data_k);
-        fixed.noise_k = Arc::new(residual.noise_k);
-        fixed
-    }
-
-    /// Takes out the mean of the unknown lines that are too weak to mask, which would make every line read high.
-    fn level(&self, data_k: &mut [f32], model_k: &[f32], noise_k: &[f32]) {
-        let residual_k: Vec<f32> = data_k.iter().zip(model_k).map(|(data, model)| data - model).collect();
-        // So wide that nothing is clipped, and the baseline is a weighted mean.
-        let spread = |(noise, model): (&f32, &f32)| 10.0 * (noise + 2.0 * USUAL.strength as f32 * model.abs());
-        let spread_k: Vec<f32> = noise_k.iter().zip(model_k).map(spread).collect();
-        let level_k = noise::baseline(&self.forward.band, self.fwhm_kms, &residual_k, &spread_k);
-        data_k.iter_mut().zip(level_k).for_each(|(data, level)| *data -= level);
     }
 
     fn run_all<T: Task<Background = FixedModel>>(

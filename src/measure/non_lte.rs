@@ -48,6 +48,7 @@ pub fn attach(settings: &Settings, findings: &mut Findings) -> Result<()> {
 /// Changes the specs of the molecules that should leave LTE, and takes the rates from the others. False if none should.
 pub fn adopt(
     measurer: &mut Measurer,
+    settings: &Settings,
     findings: &mut Findings,
     specs: &mut Vec<MoleculeSpec>,
     groups: &[Group],
@@ -66,7 +67,7 @@ pub fn adopt(
         return Ok(false);
     }
     measurer.executor.announce("trying collision rates");
-    let whole = measurer.fixed(&layers(groups), true);
+    let whole = measurer.for_fitting(settings, findings, &layers(groups));
     let (mut adopted, mut stayed) = (Vec::new(), Vec::new());
     for at in tried {
         let Molecule { members, components } = specs[at].molecule.clone();

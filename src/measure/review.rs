@@ -2,13 +2,15 @@
 
 use super::limits::{Assumed, noise_column_cm2};
 use super::tasks::EditTask;
-use super::{Measurer, census, groups, layers};
+use super::{Measurer, census, groups, layers, masks};
 use crate::catalog::chemistry;
 use crate::executor::Executor;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::settings::{Method, Settings};
 use crate::source::spec::{Constraint, FREE, MoleculeSpec};
-use crate::source::{Component, Layer, Member, Molecule};
+use crate::source::ties::{Shared, Slot};
+use crate::source::{Component, Layer, Member, Molecule, Parameter};
+use crate::survey::band::Band;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
@@ -66,6 +68,43 @@ pub fn reject(specs: &mut Vec<MoleculeSpec>, entries: &[usize]) -> bool {
     was_there
 }
 
+/// Gives one temperature, by a name, to all the emitting gas of some entries. It is held at `fixed_k`, or else fitted.
+pub fn share_t_ex(specs: &mut [MoleculeSpec], entries: &[usize], name: &str, fixed_k: Option<f64>) {
+    let mut t_ex_k = fixed_k;
+    for spec in specs.iter_mut().filter(|spec| entries.iter().any(|&entry| spec.has(entry))) {
+        for (place, gas) in spec.molecule.components.iter_mut().enumerate().filter(|(_, gas)| !gas.foreground) {
+            gas.t_ex_k = *t_ex_k.get_or_insert(gas.t_ex_k);
+            spec.constraints[place][Parameter::TEx] = if fixed_k.is_some() { Constraint::Fixed } else { Constraint::Free };
+            spec.sharing.insert(Slot::Value(place, Parameter::TEx), Shared::Named(name.into()));
+        }
+    }
+}
+
+/// Gives the specs that have no components yet a typical one, at the column that would just show.
+pub fn provide_gas(settings: &Settings, findings: &Findings, specs: &mut [MoleculeSpec]) {
+    let assumed = Assumed::new(settings, findings);
+    for spec in specs.iter_mut().filter(|spec| spec.molecule.components.is_empty()) {
+        let entry = spec.molecule.members[0].entry;
+        let (gas, [least, most]) = (assumed.component(entry), findings.bounds[Parameter::Column]);
+        let column_cm2 = noise_column_cm2(findings, entry, &gas).unwrap_or(least).clamp(least, most);
+        (spec.molecule.components, spec.constraints) = (vec![Component { column_cm2, ..gas }], vec![FREE]);
+    }
+}
+
+/// Blanks a range of frequencies on the input's axis.
+pub fn mask(findings: &mut Findings, range_mhz: [f64; 2]) -> Result<()> {
+    let blanks = |band: &Band| band.data_k.iter().filter(|k| k.is_nan()).count();
+    let ([low, high], mut data_k) = (range_mhz, findings.band.data_k.clone());
+    let overlaps = |[first, last]: [f64; 2]| low <= last && first <= high;
+    let is_inside = findings.band.segments.iter().any(|segment| overlaps(segment.range_mhz()));
+    ensure!(is_inside, "the mask from {low} to {high} MHz is outside every window");
+    masks::blank(&findings.band, &mut data_k, range_mhz);
+    findings.band.data_k = data_k;
+    ensure!(blanks(&findings.band) < findings.band.channels(), "the masks leave no channel to fit");
+    findings.assumptions.push(format!("The channels from {low} to {high} MHz were masked in review."));
+    Ok(())
+}
+
 /// Makes the specs the findings' model, fits them, and brings the verdicts and the lines up to date.
 pub fn refit(
     settings: &Settings,
@@ -74,16 +113,7 @@ pub fn refit(
     executor: &mut dyn Executor,
 ) -> Result<()> {
     let mut measurer = Measurer::new(findings, executor);
-    let assumed = Assumed::new(settings, findings);
-    for spec in specs.iter_mut().filter(|spec| spec.molecule.components.is_empty()) {
-        let entry = spec.molecule.members[0].entry;
-        let gas = assumed.component(entry);
-        let [least, most] = findings.bounds[2];
-        let column_cm2 =
-            noise_column_cm2(&measurer.forward, &findings.entries[entry], &gas).unwrap_or(least).clamp(least, most);
-        (spec.molecule.components, spec.constraints) = (vec![Component { column_cm2, ..gas }], vec![FREE]);
-    }
-    let before: BTreeSet<usize> = assumed.modelled.into_iter().collect();
+    let before: BTreeSet<usize> = findings.molecules.iter().flat_map(Molecule::layers).map(|layer| layer.entry).collect();
     let is_edited = |spec: &MoleculeSpec| !findings.molecules.iter().any(|earlier| is_same(earlier, &spec.molecule));
     let edited: Vec<bool> = specs.iter().map(is_edited).collect();
     seek(&mut measurer, settings.seed, findings, specs, &edited)?;

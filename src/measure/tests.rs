@@ -134,12 +134,11 @@ fn inject(findings: &mut Findings, component: Component, random: &mut Pcg64) {
 }
 
 fn noise_column(findings: &Findings, component: &Component) -> f64 {
-    let forward = ForwardModel::new(findings.band.clone(), &[], findings.v_lsr_kms);
-    noise_column_cm2(&forward, &findings.entries[0], component).unwrap()
+    noise_column_cm2(findings, 0, component).unwrap()
 }
 
 fn measure(findings: &mut Findings) {
-    super::run(&Settings::default(), findings, &mut Serial::default()).unwrap();
+    super::run(&Settings::default(), findings, &[], &mut Serial::default()).unwrap();
 }
 
 /// The errors of ln T and of the logarithm of the beam-averaged column, and whether their intervals hold the truth.

@@ -8,6 +8,8 @@ pub mod limit;
 mod problem;
 mod residual;
 mod scatter;
+#[cfg(test)]
+mod tests;
 mod trends;
 
 pub use problem::Problem;
