@@ -86,6 +86,8 @@ fn fill(dir: &Path, mut feed: Feed, inputs: Inputs, model: Option<Vec<MoleculeSp
                             executor: &mut dyn Executor| {
                 let mut there = Inputs { survey, ..inputs.clone() };
                 there.settings.spectra.iter_mut().for_each(|spectrum| spectrum.pixel = Some([x, y]));
+                // The dust toward one pixel is not that of the others.
+                there.settings.numbers.zones = Some(false);
                 if on_axis_kms != settings.v_lsr_kms {
                     there.settings.v_lsr_kms = on_axis_kms;
                     there.stated_v_lsr_kms = on_axis_kms.map(|kms| there.survey.frame.velocity_kms(kms));

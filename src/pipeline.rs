@@ -6,7 +6,7 @@ use crate::error::{Blame, Error, ErrorKind};
 use crate::executor::Executor;
 use crate::identify::listed::Listed;
 use crate::settings::{Method, Selection, Settings};
-use crate::source::Molecule;
+use crate::source::spec::MoleculeSpec;
 use crate::store::Results;
 use crate::store::model_file::{self, ModelFile};
 use crate::survey::{self, Survey};
@@ -36,7 +36,7 @@ pub struct Inputs {
     pub others: Vec<Entry>,
     pub catalog_identity: String,
     /// Taken as found, so that only further species are sought.
-    pub known: Vec<Molecule>,
+    pub known: Vec<MoleculeSpec>,
 }
 
 impl Inputs {
@@ -88,8 +88,7 @@ impl Inputs {
         let ranges_mhz = identify::rest_ranges_mhz(&inputs.settings, &inputs.survey);
         let model =
             file.resolve(&mut inputs.entries, &ranges_mhz, v_lsr_kms, || Catalog::open(&inputs.settings.catalog))?;
-        inputs.known =
-            model.accepted.into_iter().map(|spec| spec.molecule).filter(|known| !known.components.is_empty()).collect();
+        inputs.known = model.accepted.into_iter().filter(|known| !known.molecule.components.is_empty()).collect();
         Ok(inputs)
     }
 
@@ -108,11 +107,12 @@ impl Inputs {
         if known.is_empty() {
             entries.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        let mut findings = identify::run(&settings, &survey, entries, known, executor)?;
+        let molecules = known.iter().map(|spec| spec.molecule.clone()).collect();
+        let mut findings = identify::run(&settings, &survey, entries, molecules, executor)?;
         if settings.method == Method::Paper {
             measure::resolve_lines(&settings, &survey, &mut findings);
         }
-        measure::run(&settings, &mut findings, executor)?;
+        measure::run(&settings, &mut findings, &known, executor)?;
         crate::stack::add_candidates(&mut findings);
         listed.inspect(|listed| listed.cut_down(&mut findings));
         Ok(Results { settings: stated, survey, catalog_identity, findings })

@@ -87,12 +87,9 @@ pub fn fingerprint(command: &str, settings: &Settings, survey: &Survey, catalog_
 }
 
 /// Writes a results folder and prints its summary. Call it inside the job, which holds the folder's lock.
-pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
-    write_reviewed(dir, results, &[])
-}
-
-/// The same, for a model with numbers that are fixed, bounded or tied.
-pub fn write_reviewed(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
+///
+/// `specs` are the model with what is fixed, bounded or tied in it.
+pub fn write_results(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
     store::folder::replace_run(dir, |staging| write_folder(staging, results, specs))?;
     super::say_written(format_args!("{}\nResults: {}", crate::report::summary(results), dir.display()));
     Ok(())

@@ -1,7 +1,7 @@
 //! `spectuner-mpi refit`.
 
 use super::frequency::range_mhz;
-use super::job::{JobArgs, RESULT_FILES, fingerprint, write_reviewed};
+use super::job::{JobArgs, RESULT_FILES, fingerprint, write_results};
 use crate::catalog::{Catalog, Names};
 use crate::measure::{self, review};
 use crate::settings::{Numbers, Selection, Settings};
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<()> {
         let facts = facts.with_checksum("the model", &(&specs, &results.findings.model_k))?;
         cluster.job(args.job.plan(&dir, RESULT_FILES, facts), |executor| {
             review::refit(&results.settings, &mut results.findings, &mut specs, executor)?;
-            write_reviewed(&dir, &results, &specs)
+            write_results(&dir, &results, &specs)
         })
     })
 }
@@ -143,7 +143,8 @@ impl Args {
 fn share_t_ex(group: &str, lookup: &Lookup, specs: &mut [MoleculeSpec]) -> Result<()> {
     let (species, fixed) = group.split_once(':').map_or((group, None), |(species, fixed)| (species, Some(fixed)));
     let kelvins = |text: &str| text.trim_end_matches(['K', 'k']).trim().parse().ok().filter(|k| (2.7..1e5).contains(k));
-    let fixed_k = fixed.map(|text| kelvins(text).context("give a temperature of 2.7 K or more after the colon")).transpose()?;
+    let fixed_k =
+        fixed.map(|text| kelvins(text).context("give a temperature of 2.7 K or more after the colon")).transpose()?;
     let mut entries = Vec::new();
     for name in names(&[species.into()])? {
         let own = lookup.require(&name)?;
@@ -153,8 +154,11 @@ fn share_t_ex(group: &str, lookup: &Lookup, specs: &mut [MoleculeSpec]) -> Resul
         entries.extend(own);
     }
     ensure!(!entries.is_empty(), "name the species");
-    let is_taken = |name: &String| specs.iter().flat_map(|spec| spec.sharing.values()).any(|own| *own == Shared::Named(name.clone()));
-    let name = (1..).map(|number| format!("t_ex_{number}")).find(|name| !is_taken(name)).expect("the numbers do not end");
+    let is_taken = |name: &String| {
+        specs.iter().flat_map(|spec| spec.sharing.values()).any(|own| *own == Shared::Named(name.clone()))
+    };
+    let name =
+        (1..).map(|number| format!("t_ex_{number}")).find(|name| !is_taken(name)).expect("the numbers do not end");
     review::share_t_ex(specs, &entries, &name, fixed_k);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What was fixed, bounded or tied in the model that a run starts from. The search ignores it, and the last fit keeps it.
 
-use crate::source::spec::{Constraint, MoleculeSpec};
 use crate::source::Molecule;
+use crate::source::spec::{Constraint, MoleculeSpec};
 
 /// Whether two molecules are the same entry's emission, or the same entry's clouds.
 fn is_same_gas(ours: &Molecule, theirs: &Molecule) -> bool {

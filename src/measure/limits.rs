@@ -42,7 +42,8 @@ pub(super) fn fill_in(
         let column_cm2 = noise_column_cm2(findings, entry, &gas).ok_or(TOO_FAINT)?;
         Ok(Layer { entry, component: Component { column_cm2, ..gas } })
     });
-    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, foreground, .. } = overridden(&settings.numbers, assumed.typical);
+    let Component { size_arcsec, t_ex_k, fwhm_kms, offset_kms, foreground, .. } =
+        overridden(&settings.numbers, assumed.typical);
     let jobs: Vec<_> = starts.iter().flatten().map(|&layer| LimitTask { layer, scatter: measurer.scatter }).collect();
     if !jobs.is_empty() {
         // Adding zero turns -0 into 0.
@@ -116,7 +117,6 @@ impl<'a> Assumed<'a> {
         let main = self.parent(entry).and_then(|parent| main_estimate(self.findings, parent, self.typical.foreground));
         main.filter(is_sound).map_or(self.typical, |main| main.component)
     }
-
 }
 
 /// Some gas with the values that the settings give to upper limits.

@@ -17,6 +17,7 @@ pub mod review;
 pub mod tasks;
 #[cfg(test)]
 mod tests;
+mod thick_core;
 mod totals;
 pub mod whole;
 
@@ -69,14 +70,28 @@ pub fn resolve_lines(settings: &Settings, survey: &Survey, findings: &mut Findin
 /// Refits the findings' molecules, and fills in the verdicts' estimates, ratios and upper limits.
 ///
 /// `known` is the model that the run started from.
-pub fn run(settings: &Settings, findings: &mut Findings, known: &[MoleculeSpec], executor: &mut dyn Executor) -> Result<()> {
+pub fn run(
+    settings: &Settings,
+    findings: &mut Findings,
+    known: &[MoleculeSpec],
+    executor: &mut dyn Executor,
+) -> Result<()> {
     let restored = known::restore(known, &mut findings.molecules);
+    non_lte::attach(settings, findings)?;
+    let mut measurer = Measurer::new(findings, executor);
+    // The paper's model has no zones, a user's stays as it is, and gas out of LTE is not the core's.
+    if settings.numbers.zones != Some(false)
+        && settings.method == Method::Joint
+        && known.is_empty()
+        && settings.rates.is_empty()
+    {
+        let sentence = thick_core::adopt(&measurer.forward, findings);
+        findings.assumptions.extend(sentence);
+    }
     let mut specs = known::specs(known, &findings.molecules);
     if settings.method == Method::Paper {
         spec::tie_states(&mut specs[..findings.molecules.len() - restored], &findings.entries, settings.shared);
     }
-    non_lte::attach(settings, findings)?;
-    let mut measurer = Measurer::new(findings, executor);
     let mut groups = measurer.fit(settings, findings, &mut specs)?;
     if non_lte::adopt(&mut measurer, settings, findings, &mut specs, &groups)? {
         groups = measurer.fit(settings, findings, &mut specs)?;
@@ -152,12 +167,6 @@ impl<'a> Measurer<'a> {
     /// Fits the specs, and makes them the findings' model.
     fn fit(&mut self, settings: &Settings, findings: &mut Findings, specs: &mut [MoleculeSpec]) -> Result<Vec<Group>> {
         self.executor.announce("measuring");
-        for spec in specs.iter_mut().filter(|spec| findings.entries[spec.molecule.members[0].entry].is_molecule()) {
-            for gas in spec.molecule.components.iter_mut().filter(|gas| !gas.foreground && crate::tuned!(NZ, 0.0) > 0.0)
-            {
-                gas.zone = Some(crate::source::Zone::new(1));
-            }
-        }
         let mut groups = groups::of(specs, findings);
         let mut priors = Priors::new(findings, specs, &groups);
         let mut fixed = self.whole(&[]);

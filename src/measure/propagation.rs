@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 
 /// A continuum that is guessed from a trough is known to this many e-folds: the trough only says how faint it can be.
 const GUESS_SIGMA: f64 = 1.2;
+/// Gas that is seen in emission shows that the continuum is not far brighter, and so depends on it by no more than this.
+const MOST_BY_GUESS: f64 = 0.5;
 
 /// One component of one entry, and its variables.
 #[derive(Clone, Copy)]
@@ -96,14 +98,6 @@ impl<'a> Fits<'a> {
         if variance < 1e-14 {
             return 0.0;
         }
-        for (group, Group { parameters, .. }) in self.groups.iter().enumerate() {
-            let is_column = |at: usize| {
-                parameters.parts.iter().flat_map(|part| &part.components).any(|own| own.0[Parameter::Column] == at)
-            };
-            let slope: f64 =
-                quantity.slopes.iter().filter(|own| own.0 == group && is_column(own.1)).map(|own| own.2).sum();
-            variance += (crate::tuned!(NSTRUCT, 0.0) * slope).powi(2);
-        }
         let [shared, own] = self.calibration_errors;
         variance += (shared * by_gain.iter().sum::<f64>()).powi(2);
         variance += by_gain.iter().map(|slope| (own * slope).powi(2)).sum::<f64>();
@@ -138,7 +132,7 @@ impl<'a> Fits<'a> {
         if let Some([freq_mhz, continuum_k]) = self.guessed_continuum {
             // A thin line's strength is its column times the contrast between the gas and the continuum.
             let contrast_k = radiation_k(freq_mhz, place.component.t_ex_k) - radiation_k(freq_mhz, CMB_K) - continuum_k;
-            column.by_guess = (continuum_k / contrast_k).clamp(-1.0, 1.0);
+            column.by_guess = (continuum_k / contrast_k).clamp(-1.0, MOST_BY_GUESS);
         }
         column
     }

@@ -7,7 +7,7 @@ use crate::catalog::chemistry;
 use crate::executor::Executor;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::settings::{Method, Settings};
-use crate::source::spec::{Constraint, FREE, MoleculeSpec};
+use crate::source::spec::{Constraint, MoleculeSpec};
 use crate::source::ties::{Shared, Slot};
 use crate::source::{Component, Layer, Member, Molecule, Parameter};
 use crate::survey::band::Band;
@@ -74,7 +74,8 @@ pub fn share_t_ex(specs: &mut [MoleculeSpec], entries: &[usize], name: &str, fix
     for spec in specs.iter_mut().filter(|spec| entries.iter().any(|&entry| spec.has(entry))) {
         for (place, gas) in spec.molecule.components.iter_mut().enumerate().filter(|(_, gas)| !gas.foreground) {
             gas.t_ex_k = *t_ex_k.get_or_insert(gas.t_ex_k);
-            spec.constraints[place][Parameter::TEx] = if fixed_k.is_some() { Constraint::Fixed } else { Constraint::Free };
+            spec.constraints[place][Parameter::TEx] =
+                if fixed_k.is_some() { Constraint::Fixed } else { Constraint::Free };
             spec.sharing.insert(Slot::Value(place, Parameter::TEx), Shared::Named(name.into()));
         }
     }
@@ -87,7 +88,8 @@ pub fn provide_gas(settings: &Settings, findings: &Findings, specs: &mut [Molecu
         let entry = spec.molecule.members[0].entry;
         let (gas, [least, most]) = (assumed.component(entry), findings.bounds[Parameter::Column]);
         let column_cm2 = noise_column_cm2(findings, entry, &gas).unwrap_or(least).clamp(least, most);
-        (spec.molecule.components, spec.constraints) = (vec![Component { column_cm2, ..gas }], vec![FREE]);
+        spec.molecule.components = vec![Component { column_cm2, ..gas }];
+        spec.constraints = MoleculeSpec::from(spec.molecule.clone()).constraints;
     }
 }
 
@@ -113,7 +115,8 @@ pub fn refit(
     executor: &mut dyn Executor,
 ) -> Result<()> {
     let mut measurer = Measurer::new(findings, executor);
-    let before: BTreeSet<usize> = findings.molecules.iter().flat_map(Molecule::layers).map(|layer| layer.entry).collect();
+    let before: BTreeSet<usize> =
+        findings.molecules.iter().flat_map(Molecule::layers).map(|layer| layer.entry).collect();
     let is_edited = |spec: &MoleculeSpec| !findings.molecules.iter().any(|earlier| is_same(earlier, &spec.molecule));
     let edited: Vec<bool> = specs.iter().map(is_edited).collect();
     seek(&mut measurer, settings.seed, findings, specs, &edited)?;

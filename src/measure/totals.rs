@@ -2,15 +2,17 @@
 
 use super::propagation::{Fits, Place, only_absorbs};
 use crate::catalog::{Entry, Names};
-use crate::identify::findings::{Estimate, Findings, Flag, Measured, Status, Total, Verdict};
+use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Status, Total, Verdict};
 use crate::settings::Settings;
-use crate::source::Parameter;
+use crate::source::{Component, Parameter};
 use anyhow::{Context, Result};
 
 /// What abundances in ices and in the gas of star-forming regions are usually quoted against.
 const USUAL_REFERENCE: &str = "CH3OH";
 /// Where opacity weakens even the thinnest lines that are seen by this factor, they hardly depend on the column.
 const SATURATED: f64 = 4.0;
+/// A Gaussian line of opacity τ is weakened by about exp(τ/2√2).
+const OPACITY_PER_THICKNESS: f64 = 2.0 * std::f64::consts::SQRT_2;
 /// A value that is known to no better than this many e-folds is not given.
 const LOOSEST: f64 = 1.5;
 
@@ -39,14 +41,19 @@ pub(super) fn of(
     opacities: &[Vec<f64>],
 ) -> Vec<Total> {
     let row = |verdict: &Verdict| {
+        let own = &places[verdict.entry];
+        let counted = own
+            .iter()
+            .zip(&opacities[verdict.entry])
+            .filter(|(place, _)| place.component.foreground == only_absorbs(own));
         let total = Total {
             entry: verdict.entry,
             parent: verdict.kin.as_ref().map(|kin| kin.parent),
             ratio: verdict.kin.as_ref().map(|kin| Measured { value: kin.value, interval: kin.interval }),
-            most_opacity: opacities[verdict.entry].iter().copied().reduce(f64::max),
+            most_opacity: counted.map(|(_, opacity)| *opacity).reduce(f64::max),
             ..Total::default()
         };
-        let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: &places[verdict.entry], total };
+        let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: own, total };
         row.take_column();
         row.take_temperature(&verdict.components);
         row.take_density(&verdict.components);
@@ -128,17 +135,42 @@ impl Row<'_> {
         let counted = self.places.iter().filter(|place| place.component.foreground == foreground);
         let thicknesses = counted.filter_map(|place| self.fits.groups[place.group].fitted.as_ref()?.least_thickness);
         let thickness = thicknesses.reduce(f64::min).filter(|_| column.interval.is_some()).unwrap_or(0.0);
+        let hidden = self.hidden_if_smaller(thickness);
         if thickness > crate::tuned!(NSAT, SATURATED).ln() {
             self.total.least_beam_column_cm2 = Some(column.value * (-thickness.max(2.0 * column.e_folds())).exp());
             self.note("It is seen only in saturated lines, which give no more than a lower limit on its column.");
+        } else if hidden.is_none() {
+            self.total.least_beam_column_cm2 = Some(column.value * (-thickness.max(column.e_folds())).exp());
+            self.note(
+                "Its lines may be saturated, as they do not fix a size, so they give a lower limit on its column.",
+            );
         } else if column.e_folds() > LOOSEST {
             self.note("Its lines do not fix a column.");
         } else {
-            self.total.beam_column_cm2 = Some(column);
+            let higher = |high: f64| column.value * (high / column.value).ln().hypot(hidden.unwrap_or(0.0)).exp();
+            self.total.beam_column_cm2 =
+                Some(Measured { interval: column.interval.map(|[low, high]| [low, higher(high)]), ..column });
         }
         if quantity.by_guess.abs() > 0.1 {
             self.note("Its column depends on the continuum, which is a guess: give continuum_k.");
         }
+    }
+
+    /// The e-folds of column, beyond linear propagation, that opacity hides if the gas is a standard deviation smaller.
+    /// None if even its thinnest lines would then be saturated.
+    fn hidden_if_smaller(&self, thickness: f64) -> Option<f64> {
+        let beam_arcsec = self.fits.beam_arcsec;
+        let emitting = self.places.iter().filter(|place| !place.component.foreground);
+        let column_cm2 = |place: &&Place| place.component.beam_column_cm2(beam_arcsec);
+        let Some(main) = emitting.max_by(|a, b| column_cm2(a).total_cmp(&column_cm2(b))) else { return Some(0.0) };
+        let (gas, sigma) = (main.component, self.fits.sigma(&self.fits.parameter(main, Parameter::Size)));
+        let smaller = Component { size_arcsec: gas.size_arcsec * (-sigma).exp(), ..gas };
+        let dilution = gas.filling(beam_arcsec) / smaller.filling(beam_arcsec);
+        // The share of the light that the thinnest lines absorb at their centres, to be as bright as they are.
+        let absorbed = -(-OPACITY_PER_THICKNESS * thickness).exp_m1() * dilution;
+        let linear = thickness * (1.0 + dilution.ln());
+        let exact = -(-absorbed).ln_1p() / OPACITY_PER_THICKNESS;
+        (absorbed < 1.0 || sigma < LOOSE).then(|| (exact - linear).max(0.0))
     }
 
     fn take_temperature(&mut self, estimates: &[Estimate]) {

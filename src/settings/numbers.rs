@@ -36,6 +36,9 @@ pub struct Numbers {
     /// The further error of each window's own scale [default: 0.03]
     #[arg(long, value_name = "SHARE", help_heading = HEADING)]
     pub window_calibration_error: Option<f64>,
+    /// Whether the last fit of a thick core may add overlapping opacities, and dust from the continuum [default: true]
+    #[arg(long, value_name = "BOOL", help_heading = HEADING)]
+    pub zones: Option<bool>,
     /// Leave lines that are thicker than this out of the last fit
     #[arg(long, value_name = "TAU", help_heading = HEADING)]
     pub max_opacity: Option<f64>,
@@ -69,6 +72,7 @@ impl Numbers {
             h2_column_cm2: reference.h2_column_cm2,
             calibration_error: flags.calibration_error.or(self.calibration_error),
             window_calibration_error: flags.window_calibration_error.or(self.window_calibration_error),
+            zones: flags.zones.or(self.zones),
             max_opacity: flags.max_opacity.or(self.max_opacity),
             vibrational_factor: merged(&self.vibrational_factor, &flags.vibrational_factor),
             isotope_ratio: merged(&self.isotope_ratio, &flags.isotope_ratio),

@@ -3,7 +3,7 @@
 use crate::catalog::Entry;
 use crate::settings::Shared;
 use crate::source::ties::{self, Slot};
-use crate::source::{Molecule, Parameter};
+use crate::source::{Component, Molecule, Parameter};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -36,8 +36,14 @@ pub struct MoleculeSpec {
 }
 
 impl From<Molecule> for MoleculeSpec {
+    /// All is free but a zone's dust, which would join every molecule of the zone in one fit.
     fn from(molecule: Molecule) -> Self {
-        let constraints = vec![FREE; molecule.components.len()];
+        let of_gas = |gas: &Component| {
+            let mut own = FREE;
+            Parameter::DUST.into_iter().filter(|_| gas.dust().is_some()).for_each(|at| own[at] = Constraint::Fixed);
+            own
+        };
+        let constraints = molecule.components.iter().map(of_gas).collect();
         let ratio_constraints = vec![Constraint::Free; molecule.members.len()];
         Self { constraints, ratio_constraints, molecule, sharing: BTreeMap::new() }
     }

@@ -5,7 +5,7 @@
 //! rank two, U Uᵀ, to a diagonal W⁻¹. By Woodbury's identity the inverse is W − W U (1 + UᵀW U)⁻¹ UᵀW.
 
 use super::scatter::{ResidualStats, Scatter, Witness};
-use super::trends::{Character, TRENDS};
+use super::trends::{Character, LEAST_REAL_SCATTER, TRENDS};
 use crate::forward::Workspace;
 use crate::inference::{FixedModel, Quadratic};
 use crate::survey::band::{BLOCK, Band};
@@ -84,9 +84,10 @@ impl<'a> Errors<'a> {
         own: Scatter,
         usual: Scatter,
     ) -> Self {
+        let structure = (usual.strength / LEAST_REAL_SCATTER).min(1.0);
         let usual = Scatter { strength: usual.strength.max(BLENDS.strength), shape: usual.shape.max(BLENDS.shape) };
         let mut errors = Self { fixed, own, usual, blocks: Vec::new(), runs: Vec::new(), lines: Vec::new() };
-        for (&index, runs) in workspace.blocks().iter().zip(errors.find_lines(workspace, probes_k)) {
+        for (&index, runs) in workspace.blocks().iter().zip(errors.find_lines(workspace, probes_k, structure)) {
             let block = errors.block(index, values(workspace.values_k(), index), runs);
             for (line, lanes) in &errors.runs[block.runs.clone()] {
                 let [own, others] = block.spread_k.each_ref().map(|spread_k| block.project(spread_k, lanes));
@@ -102,8 +103,13 @@ impl<'a> Errors<'a> {
         errors
     }
 
-    /// Cuts the model into lines, and gives each block's runs.
-    fn find_lines(&mut self, workspace: &Workspace, probes_k: Option<[&[f32]; 2]>) -> Vec<Range<usize>> {
+    /// Cuts the model into lines, and gives each block's runs. `structure` scales what gradients do to them.
+    fn find_lines(
+        &mut self,
+        workspace: &Workspace,
+        probes_k: Option<[&[f32]; 2]>,
+        structure: f64,
+    ) -> Vec<Range<usize>> {
         let (mut last_k, mut has_fallen, mut next) = (0.0, true, usize::MAX);
         let (mut fluxes, mut runs) = (Vec::<[f32; 3]>::new(), Vec::new());
         for &index in workspace.blocks() {
@@ -135,9 +141,10 @@ impl<'a> Errors<'a> {
             line.strength = self.own.strength;
             if warmed > 0.0 {
                 let character = Character::new([thinned, warmed].map(|flux| f64::from(flux) / f64::from(own)));
-                let [strength, shape] = character.scatter();
+                let [strength, shape] = character.scatter().map(|share| structure * share);
                 (line.strength, line.shape_k) = (line.strength.hypot(strength), shape as f32 * line.peak_k);
-                (line.thickness, line.trends) = (character.thickness, character.trends());
+                (line.thickness, line.trends) =
+                    (character.thickness, character.trends().map(|share| structure * share));
             }
         }
         runs

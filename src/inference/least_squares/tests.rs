@@ -30,7 +30,8 @@ fn layer(values: [f64; 5], foreground: bool) -> Layer {
 
 fn noisy(forward: &ForwardModel, layers: &[Layer], seed: u64) -> FixedModel {
     let random = &mut stream(seed, "noise");
-    let data_k = forward.spectrum(layers.to_vec()).into_iter().map(|k| k + NOISE_K * random.sample::<f32, _>(StandardNormal));
+    let data_k =
+        forward.spectrum(layers.to_vec()).into_iter().map(|k| k + NOISE_K * random.sample::<f32, _>(StandardNormal));
     FixedModel::new(data_k.collect(), forward.band.noise_k.clone())
 }
 
@@ -50,13 +51,15 @@ fn dense_covariance(forward: &ForwardModel, own: &[Layer], others: &[Layer]) -> 
     let mut trends_k = DMatrix::zeros(own_k.len(), trends::TRENDS);
     for window in 0..WINDOWS {
         let (line_k, blend_k) = (in_window(&own_k, window), in_window(&others_k, window));
-        let character = Character::new(probes_k.each_ref().map(|probe_k| in_window(probe_k, window).sum() / line_k.sum()));
+        let character =
+            Character::new(probes_k.each_ref().map(|probe_k| in_window(probe_k, window).sum() / line_k.sum()));
         let [strength, shape] = character.scatter();
         covariance += &line_k * line_k.transpose() * (OWN.strength.powi(2) + strength.powi(2));
         covariance += &blend_k * blend_k.transpose() * OTHERS.strength.powi(2);
         trends_k += &line_k * DVector::from_row_slice(&character.trends()).transpose();
         for at in window * CHANNELS..(window + 1) * CHANNELS {
-            let parts_k = [f64::from(NOISE_K), shape * line_k.max(), OWN.shape * own_k[at], OTHERS.shape * others_k[at]];
+            let parts_k =
+                [f64::from(NOISE_K), shape * line_k.max(), OWN.shape * own_k[at], OTHERS.shape * others_k[at]];
             covariance[(at, at)] += parts_k.iter().map(|k| k * k).sum::<f64>();
         }
     }
@@ -114,7 +117,8 @@ proptest! {
 #[test]
 fn limits_hold_in_emission_and_in_absorption() {
     for (continuum_k, t_ex_k, foreground) in [(0.0, 50.0, false), (30.0, 10.0, false), (3.0, 2.725, true)] {
-        let (forward, gas) = (ladder(continuum_k), |column_cm2| layer([20.0, t_ex_k, column_cm2, 3.0, 0.0], foreground));
+        let (forward, gas) =
+            (ladder(continuum_k), |column_cm2| layer([20.0, t_ex_k, column_cm2, 3.0, 0.0], foreground));
         let limit = |fixed: &FixedModel| limit::column_cm2(&forward, fixed, gas(1e13), OWN).unwrap();
         let silence = FixedModel::new(vec![0.0; WINDOWS * CHANNELS], forward.band.noise_k.clone());
         let empty_cm2 = limit(&silence);

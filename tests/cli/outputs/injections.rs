@@ -172,7 +172,7 @@ fn a_posteriors_intervals_hold_the_truth() {
         findings.molecules = vec![Molecule { members: vec![Member { entry: 0, ratio: 1.0 }], components: vec![guess] }];
         findings.verdicts[0].status = Status::Accepted;
         let mut results = Results { findings, ..Results::default() };
-        measure::run(&results.settings, &mut results.findings, &mut Serial::default()).unwrap();
+        measure::run(&results.settings, &mut results.findings, &[], &mut Serial::default()).unwrap();
         let options = posterior::Options { chains: 1, draws: 200, seed: Some(trial) };
         let sampled = posterior::run(&results, &scattered.name, &options, &mut Serial::default()).unwrap();
         let truths =
