@@ -28,13 +28,8 @@ const LEAST_SHARE: f32 = 1e-5;
 pub fn first_guess(band: &Band, survey: &Survey) -> Vec<f32> {
     let of_short = |(segment, window): (&Segment, &Window)| {
         let values_k = Some(&band.data_k[segment.channels()]).filter(|values_k| values_k.len() < SHORT_CHANNELS)?;
-        // Second differences of the input channels hardly feel a resolved line. They must allow for Hanning smoothing.
-        let bend_k = |lag: usize| {
-            let bends_k = window.temp_k.windows(2 * lag + 1).map(|k| (k[0] - 2.0 * k[lag] + k[2 * lag]).abs());
-            Some(quantile(&mut bends_k.collect(), 0.3)? / (0.3853 * 6f32.sqrt()) * HANNING_LOSSES[lag - 1])
-        };
         let binning = (HANNING_CHANNELS / segment.bin as f32).min(1.0).sqrt();
-        Some(of_steps(values_k)?.min(binning * bend_k(1)?.min(bend_k(2)?)))
+        Some(of_steps(values_k)?.min(binning * of_bends(&window.temp_k)?))
     };
     let short_k: Vec<Option<f32>> = band.segments.iter().zip(&survey.windows).map(of_short).collect();
     // So few channels give the noise only to a third, and a value that is too low would make lines of it.
@@ -64,6 +59,15 @@ pub fn of_steps(values_k: &[f32]) -> Option<f32> {
     // Neighbouring channels are often correlated.
     let mut steps_k: Vec<f32> = values_k.windows(4).map(|four| (four[3] - four[0]).abs()).collect();
     quantile(&mut steps_k, 0.3).map(|step_k| step_k / (0.3853 * std::f32::consts::SQRT_2))
+}
+
+/// The most noise that second differences allow, which hardly feel a resolved line even where it fills the window.
+pub fn of_bends(values_k: &[f32]) -> Option<f32> {
+    let at_lag = |lag: usize| {
+        let bends_k = values_k.windows(2 * lag + 1).map(|k| (k[0] - 2.0 * k[lag] + k[2 * lag]).abs());
+        Some(quantile(&mut bends_k.collect(), 0.3)? / (0.3853 * 6f32.sqrt()) * HANNING_LOSSES[lag - 1])
+    };
+    Some(at_lag(1)?.min(at_lag(2)?))
 }
 
 /// The noise of a residual that is NaN where it cannot be trusted, within what a stated noise allows.

@@ -47,7 +47,7 @@ impl Spectrum {
     }
 
     fn of_dense_gas(v_kms: f64, fwhm_kms: f64, shape: impl Fn(f64) -> f64) -> Self {
-        let mut spectrum = Self::around(&DENSE_GAS.map(|line| line.0), 25.0, v_kms, fwhm_kms);
+        let mut spectrum = Self::around(&DENSE_GAS.map(|line| line.0), 20.0, v_kms, fwhm_kms);
         DENSE_GAS.iter().for_each(|&(rest_mhz, peak_k)| spectrum.add(rest_mhz, |x| peak_k * shape(x)));
         spectrum
     }
@@ -144,7 +144,7 @@ fn troughs_are_named_and_give_their_column() {
     assert!(matches!(run.rows_near(HCO_PLUS, 5.0)[..], [("HCO+", -0.5..0.5, -3.2..-2.0)]));
     // At the temperature of the cosmic background, HCO+ has 1.1e12 cm⁻² for each km/s of integrated opacity.
     let column_cm2: f64 = run.rows_of("HCO+").iter().map(|row| row["beam_column_cm2"].parse::<f64>().unwrap()).sum();
-    assert!((0.7..2.0).contains(&(column_cm2 / (1.1e12 * 2.13))), "{column_cm2:e}");
+    assert!((0.85..1.2).contains(&(column_cm2 / (1.1e12 * 2.13))), "{column_cm2:e}");
 }
 
 #[test]
@@ -187,10 +187,10 @@ fn a_second_source_in_the_beam_is_fitted() {
 #[test]
 fn a_shoulder_has_a_row() {
     let mut spectrum = Spectrum::of_dense_gas(0.0, 5.0, gaussian);
-    spectrum.add(CS, |x| 1.5 * gaussian(x + 10.0) + 0.6 * gaussian(x + 8.9));
+    spectrum.add(CS, |x| 1.5 * gaussian(x + 10.0) + 0.75 * gaussian(x + 8.7));
     let run = spectrum.run(&[]);
     let offsets_kms: Vec<f64> = run.rows_near(CS, 70.0).iter().map(|row| row.1).filter(|&kms| kms < -20.0).collect();
-    assert!(matches!(offsets_kms[..], [-46.0..-42.0, -51.0..-49.0]), "{offsets_kms:?}");
+    assert!(matches!(offsets_kms[..], [-45.5..-42.0, -51.0..-49.0]), "{offsets_kms:?}");
 }
 
 #[test]

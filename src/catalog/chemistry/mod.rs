@@ -126,6 +126,9 @@ pub struct Kind {
     /// Whether its lines have the shape of an expanding shell.
     #[serde(default)]
     pub expands: bool,
+    /// Whether its gas is so thin that it has the temperature of the cosmic background.
+    #[serde(default)]
+    pub is_unexcited: bool,
     #[serde(default)]
     isotopes: HashMap<String, Expectation>,
     /// For each family, its tier and the log10 of its usual abundance.

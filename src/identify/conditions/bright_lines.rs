@@ -6,7 +6,7 @@
 use crate::cores;
 use crate::physics::C_KMS;
 use crate::survey::Window;
-use crate::survey::noise::{of_steps, quantile};
+use crate::survey::noise::{of_bends, of_steps, quantile};
 
 /// Noise seldom reaches this, even in a million channels.
 const LEAST_SIGMAS: f32 = 4.5;
@@ -87,10 +87,12 @@ fn in_window(window: &Window) -> Vec<BrightLine> {
     let least_k = 1e-5 * temp_k.iter().fold(1e-12, |most, k| k.abs().max(most));
     let count = (temp_k.len() / RUN).max(1);
     let run_of = |run: usize| &temp_k[run * temp_k.len() / count..(run + 1) * temp_k.len() / count];
-    let white_k: Vec<f32> = (0..count).map(|run| of_steps(run_of(run)).unwrap_or(0.0).max(least_k)).collect();
+    let most_k = (temp_k.len() < RUN).then(|| of_bends(temp_k)).flatten().unwrap_or(f32::MAX);
+    let white_k: Vec<f32> =
+        (0..count).map(|run| of_steps(run_of(run)).unwrap_or(0.0).min(most_k).max(least_k)).collect();
     let widths =
         std::iter::successors(Some(1usize), |&n| Some(if n.is_power_of_two() { n + n.div_ceil(2) } else { n * 4 / 3 }));
-    let widths = widths.take_while(|&n| n == 1 || 3 * n <= temp_k.len() && n as f64 * channel_kms <= WIDEST_KMS);
+    let widths = widths.take_while(|&n| n == 1 || 2 * n <= temp_k.len() && n as f64 * channel_kms <= WIDEST_KMS);
     let white_at = |channel: usize| white_k[channel * count / temp_k.len()];
     let mut candidates = cores::map(widths, |width| candidates(&sums, width, white_at)).concat();
     let worth = |found: &Candidate| found.contrast_k.abs() * (found.width as f32).powf(WIDTH_POWER);
@@ -131,7 +133,10 @@ fn candidates(sums: &Sums, width: usize, white_at: impl Fn(usize) -> f32) -> Vec
             let falls_to = |k: f32| k.is_nan() || (middle - k) / contrast_k > 0.2;
             let is_higher = |other: usize| contrasts_k.get(other).is_some_and(|k| k / contrast_k > 1.0);
             // Neither a step nor the gap between two lines is a line.
-            let is_line = falls_to(left) && falls_to(right) && (middle - level_k) / contrast_k > 0.3;
+            let fills_window = 4 * width > channels && !(left + right).is_nan();
+            let is_line = falls_to(left)
+                && falls_to(right)
+                && (fills_window && contrast_k > 0.0 || (middle - level_k) / contrast_k > 0.3);
             if is_line && !is_higher(place.wrapping_sub(1)) && !is_higher(place + 1) {
                 let (flanks_k, sigmas) = (middle - contrast_k, contrast_k.abs() / noise_k);
                 found.push(Candidate { start: place * stride, width, contrast_k, flanks_k, level_k, sigmas });

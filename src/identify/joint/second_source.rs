@@ -32,12 +32,12 @@ impl Solver<'_> {
         let step_kms = (context.fwhm_kms / STEPS_PER_FWHM).max(VELOCITY_REACH_KMS / 4000.0);
         let steps = (VELOCITY_REACH_KMS / step_kms) as i32;
         let shifts_kms = (-steps..=steps).map(|step| step_kms * f64::from(step));
-        let best = shifts_kms
-            .map(|kms| (ln_factor(kms), kms))
-            .filter(|(_, kms)| kms.abs() > 0.7 * LEAST_APART_FWHM * context.fwhm_kms)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
+        let near_kms = NEAR_SOURCE_FWHM * context.fwhm_kms;
+        let ln_prior = |kms: f64| -(std::f64::consts::PI * NEAR_SOURCE_FWHM * (1.0 + (kms / near_kms).powi(2))).ln();
+        // The wings of the first source match best at the least distance that is tried, which is too near to count.
+        let apart_kms = shifts_kms.filter(|kms| kms.abs() > 0.7 * LEAST_APART_FWHM * context.fwhm_kms);
+        let best = apart_kms.map(|kms| (ln_factor(kms) + ln_prior(kms), kms)).max_by(|a, b| a.0.total_cmp(&b.0));
         let Some((ln_factor, kms)) = best else { return false };
-        let ln_factor = ln_factor - f64::from(2 * steps + 1).ln();
         log::debug!("a second source at {kms:+.1} km/s has ln B {ln_factor:.1}");
         if ln_factor < SECOND_SOURCE_LN_FACTOR || kms.abs() < LEAST_APART_FWHM * context.fwhm_kms {
             return false;

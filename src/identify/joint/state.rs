@@ -53,13 +53,17 @@ impl State {
         let offsets_kms = [offset_kms - 3.0 * fwhm_kms, offset_kms + 3.0 * fwhm_kms];
         // Gas at the temperature of the cosmic background does not emit, but it absorbs.
         let coldest_k = cmb_k(forward.v_lsr_kms) * if conditions.absorbs { 1.0 } else { 1.1 };
-        let defaults = [sizes_arcsec, [coldest_k, 600.0], [1e9, 3e21], [0.2 * fwhm_kms, 6.0 * fwhm_kms], offsets_kms];
+        let (sizes, temps_k) = match conditions.absorbs && kinds.likeliest().is_unexcited {
+            true => ([sizes_arcsec[1]; 2], [coldest_k; 2]),
+            false => (sizes_arcsec, [coldest_k, 600.0]),
+        };
+        let defaults = [sizes, temps_k, [1e9, 3e21], [0.2 * fwhm_kms, 6.0 * fwhm_kms], offsets_kms];
         let bounds = conditions.bounds(&settings.bounds, defaults);
         let molecular = Gas {
             bounds,
             beam_arcsec,
             size_beams: if conditions.absorbs { ABSORBER_BEAMS } else { kinds.mean(|kind| kind.size_beams.ln()).exp() },
-            t_ex_k: kinds.mean(|kind| kind.t_ex_k().ln()).exp(),
+            t_ex_k: kinds.likeliest().t_ex_k(),
             fwhm_kms,
             offset_kms,
             separation_kms: None,

@@ -209,7 +209,9 @@ pub const COPIED_SIGMAS: f32 = 8.0;
 /// Gas that is nearer than this many line widths is a further component of the first source.
 pub const LEAST_APART_FWHM: f64 = 3.0;
 /// The ln of the Bayes factor that a second source needs. Few beams have one, and ladders of lines mimic it.
-pub const SECOND_SOURCE_LN_FACTOR: f64 = 8.0;
+pub const SECOND_SOURCE_LN_FACTOR: f64 = 5.5;
+/// Half of all second sources are within this many line widths of the first.
+pub const NEAR_SOURCE_FWHM: f64 = 10.0;
 /// Velocities are tried this finely, so that no line falls between two.
 pub const STEPS_PER_FWHM: f64 = 4.0;
 
