@@ -3,11 +3,12 @@
 use crate::catalog::Catalog;
 use crate::cli::describe::describe_window;
 use crate::cli::job::write_folder;
-use crate::cube::start::Start;
+use crate::cube::start::{Identified, Start};
 use crate::cube::{Feed, Mapper, Overview};
 use crate::error::{Blame, ErrorKind};
 use crate::executor::Executor;
 use crate::identify::rest_ranges_mhz;
+use crate::physics::redshift;
 use crate::pipeline::Inputs;
 use crate::settings::Settings;
 use crate::source::spec::MoleculeSpec;
@@ -42,6 +43,7 @@ impl CubeInputs {
             return Ok(Self { inputs: Inputs::of_survey(cubes.outline(), settings, None)?, cubes, model: None });
         };
         let model = ModelFile::read(&model_file::locate(path))?.with_iso_ratios(iso_ratios)?;
+        let model = model.with_rates(&settings.rates);
         if settings.catalog.is_empty() {
             settings.catalog = model.catalog.clone();
         }
@@ -66,6 +68,20 @@ impl CubeInputs {
     }
 }
 
+/// The inputs of a run on one pixel, whose gas may be known to lie in a range of velocities on the survey's axis.
+fn at_pixel(inputs: &Inputs, pixel: [usize; 2], survey: Survey, range_kms: Option<[f64; 2]>) -> Inputs {
+    let mut there = Inputs { survey, ..inputs.clone() };
+    there.settings.spectra.iter_mut().for_each(|spectrum| spectrum.pixel = Some(pixel));
+    // The dust toward one pixel is not that of the others.
+    there.settings.numbers.zones = Some(false);
+    if let Some([low, high]) = range_kms {
+        there.settings.v_lsr_kms = (low == high).then_some(low);
+        there.settings.redshift_range = (low < high).then(|| [low, high].map(redshift));
+        there.stated_v_lsr_kms = there.settings.v_lsr_kms.map(|kms| there.survey.frame.velocity_kms(kms));
+    }
+    there
+}
+
 /// Fills a folder, and gives the summary.
 fn fill(dir: &Path, mut feed: Feed, inputs: Inputs, model: Option<Vec<MoleculeSpec>>) -> Result<String> {
     let overview = Overview::new(&mut feed, model.is_some())?;
@@ -80,25 +96,14 @@ fn fill(dir: &Path, mut feed: Feed, inputs: Inputs, model: Option<Vec<MoleculeSp
             Mapper::new(settings, &mut feed, vec![reference], &survey, start)?
         }
         None => {
-            let identify = |[x, y]: [usize; 2],
-                            survey: Survey,
-                            on_axis_kms: Option<f64>,
-                            executor: &mut dyn Executor| {
-                let mut there = Inputs { survey, ..inputs.clone() };
-                there.settings.spectra.iter_mut().for_each(|spectrum| spectrum.pixel = Some([x, y]));
-                // The dust toward one pixel is not that of the others.
-                there.settings.numbers.zones = Some(false);
-                if on_axis_kms != settings.v_lsr_kms {
-                    there.settings.v_lsr_kms = on_axis_kms;
-                    there.stated_v_lsr_kms = on_axis_kms.map(|kms| there.survey.frame.velocity_kms(kms));
-                }
+            let identify = |pixel, survey, range_kms, executor: &mut dyn Executor| {
+                let [x, y] = pixel;
                 let folder =
-                    if [x, y] == reference { REFERENCE_FOLDER.into() } else { format!("{POSITIONS_FOLDER}/{x}_{y}") };
-                let results = there.identify(executor)?;
+                    if pixel == reference { REFERENCE_FOLDER.into() } else { format!("{POSITIONS_FOLDER}/{x}_{y}") };
+                let (results, whole) = at_pixel(&inputs, pixel, survey, range_kms).identify_all(executor)?;
                 write_folder(&dir.join(&folder), &results, &[])?;
-                identified.push(([x, y], folder));
-                identified.dedup();
-                Ok(results.findings)
+                identified.push((pixel, folder));
+                Ok(Identified { pixel, findings: results.findings, whole })
             };
             Mapper::exploring(settings, &mut feed, overview, &survey, identify)?
         }

@@ -4,6 +4,7 @@ use crate::catalog::rates::RateFiles;
 use crate::catalog::{Catalog, Entry};
 use crate::error::{Blame, Error, ErrorKind};
 use crate::executor::Executor;
+use crate::identify::findings::Findings;
 use crate::identify::listed::Listed;
 use crate::settings::{Method, Selection, Settings};
 use crate::source::spec::MoleculeSpec;
@@ -99,6 +100,11 @@ impl Inputs {
 
     /// Identifies the lines and measures the molecules.
     pub fn identify(self, executor: &mut dyn Executor) -> Result<Results> {
+        Ok(self.identify_all(executor)?.0)
+    }
+
+    /// Also gives the findings with the species that were fitted beside the listed ones, if there were any such.
+    pub(crate) fn identify_all(self, executor: &mut dyn Executor) -> Result<(Results, Option<Findings>)> {
         let stated = self.stated_settings();
         let Self { settings, survey, mut entries, others, catalog_identity, known, .. } = self;
         let listed = (!others.is_empty()).then(|| Listed::new(&entries));
@@ -114,7 +120,8 @@ impl Inputs {
         }
         measure::run(&settings, &mut findings, &known, executor)?;
         crate::stack::add_candidates(&mut findings);
+        let whole = listed.as_ref().map(|_| findings.clone());
         listed.inspect(|listed| listed.cut_down(&mut findings));
-        Ok(Results { settings: stated, survey, catalog_identity, findings })
+        Ok((Results { settings: stated, survey, catalog_identity, findings }, whole))
     }
 }

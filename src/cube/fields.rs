@@ -10,7 +10,7 @@ use crate::source::{Component, Molecule, Parameter};
 use std::collections::BTreeSet;
 
 /// The bits of a map of flags, from the lowest: each one's name, and its meaning in words.
-pub const FLAGS: [(&str, &str); 10] = [
+pub const FLAGS: [(&str, &str); 11] = [
     ("blank", "blank or masked"),
     ("upper_limit", "not detected"),
     ("at_bound", "a value is on a bound"),
@@ -21,6 +21,7 @@ pub const FLAGS: [(&str, &str); 10] = [
     ("two_velocities", "it has two velocities"),
     ("absorption", "it is in absorption, so there is no limit"),
     ("poor_fit", "the model fits its lines badly"),
+    ("saturated", "all its lines are saturated, so its column is only a lower limit"),
 ];
 /// A beam-averaged column with a standard deviation of more e-folds than this is not measured.
 const LOOSE_COLUMN: f64 = 1.5;
@@ -88,7 +89,8 @@ pub fn all(forward: &ForwardModel, plan: &Plan) -> Vec<Field> {
         Field::new("continuum_k", "K", |pixel| pixel.continuum_k.get(pixel.continuum_k.len() / 2).copied()),
     ];
     let (mut folders, mut totalled) = (BTreeSet::new(), BTreeSet::new());
-    let parts = plan.groups.iter().flat_map(|group| {
+    // Those that are not mapped come last.
+    let parts = plan.groups.iter().take_while(|group| group.is_mapped).flat_map(|group| {
         let molecules = group.parameters.molecules(&group.parameters.start());
         molecules.into_iter().zip(&group.line_mhz).map(|(molecule, &line_mhz)| (group.role, molecule, line_mhz))
     });
@@ -126,12 +128,19 @@ fn of_component(forward: &ForwardModel, plan: &Plan, at: usize, nth: usize, gas:
     let (v_lsr_kms, frame, mut fields) = (forward.v_lsr_kms, plan.frame, Vec::new());
     for parameter in Parameter::VALUES.into_iter().chain(Parameter::extras()).filter(|&at| gas.get(at).is_some()) {
         let described = parameter.describe();
-        let stem = if parameter == Parameter::Offset { "v_lsr" } else { described.stem };
+        let stem = match parameter {
+            Parameter::Offset => "v_lsr",
+            Parameter::TEx if gas.non_lte.is_some() => "t_kin",
+            _ => described.stem,
+        };
         let units = [("_arcsec", "arcsec"), ("_k", "K"), ("_cm2", "cm-2"), ("_cm3", "cm-3"), ("_kms", "km/s")];
         let (_, unit) = units.into_iter().find(|(suffix, _)| *suffix == described.unit).unwrap_or_default();
         fields.extend(with_error([stem, described.unit], unit, move |pixel| {
             if !Parameter::VALUES.contains(&parameter) {
                 return extra(&pixel.molecules[at], nth, parameter);
+            }
+            if parameter == Parameter::Column && least_cm2(pixel, at).is_some() {
+                return None;
             }
             let [value, error] = measured(seen(&pixel.molecules[at], nth)?, parameter)?;
             let is_velocity = parameter == Parameter::Offset;
@@ -139,11 +148,18 @@ fn of_component(forward: &ForwardModel, plan: &Plan, at: usize, nth: usize, gas:
         }));
     }
     fields.extend(with_error(["beam_column", "_cm2"], "cm-2", move |pixel| {
-        let estimate = seen(&pixel.molecules[at], nth).filter(|at| !is_at_bound(at, Parameter::Column))?;
+        let estimate = seen(&pixel.molecules[at], nth).filter(|_| least_cm2(pixel, at).is_none());
+        let estimate = estimate.filter(|estimate| !is_at_bound(estimate, Parameter::Column))?;
         column(findings::Measured { value: estimate.beam_column_cm2, interval: estimate.beam_column_interval })
     }));
-    fields.push(Field::new("flags", "", move |pixel| flags(&pixel.molecules[at], nth).map(f64::from)));
+    fields.push(Field::new("flags", "", move |pixel| flags(pixel, at, nth).map(f64::from)));
     fields
+}
+
+/// The lower limit on a molecule's beam-averaged column, if its lines are too thick to give more.
+fn least_cm2(pixel: &Pixel, at: usize) -> Option<f64> {
+    let Measured { molecule, finding: Finding::Seen { .. }, .. } = &pixel.molecules[at] else { return None };
+    pixel.totals.iter().find(|total| total.entry == molecule.members[0].entry)?.least_beam_column_cm2
 }
 
 fn is_at_bound(estimate: &Estimate, parameter: Parameter) -> bool {
@@ -198,6 +214,7 @@ fn of_molecule(forward: &ForwardModel, at: usize, rest_mhz: Option<f64>) -> Vec<
         Field::new("gain", "", move |pixel| Some(pixel.molecules[at].gain)),
         Field::new("column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.column_cm2)),
         Field::new("beam_column_limit_cm2", "cm-2", move |pixel| Some(limit(pixel)?.beam_column_cm2(beam_arcsec))),
+        optional(Field::new("beam_column_lower_limit_cm2", "cm-2", move |pixel| least_cm2(pixel, at))),
     ];
     fields.extend(integrated.map(|field| Field { rest_mhz, ..field }));
     fields
@@ -251,7 +268,8 @@ fn seen(measured: &Measured, nth: usize) -> Option<&Estimate> {
     components.get(nth)
 }
 
-fn flags(measured: &Measured, nth: usize) -> Option<u16> {
+fn flags(pixel: &Pixel, at: usize, nth: usize) -> Option<u16> {
+    let measured = &pixel.molecules[at];
     let flags = seen(measured, nth).map_or(&[][..], |estimate| &estimate.flags);
     let bits: [bool; FLAGS.len()] = [
         false,
@@ -264,6 +282,7 @@ fn flags(measured: &Measured, nth: usize) -> Option<u16> {
         measured.has_two_velocities,
         matches!(measured.finding, Finding::Trough),
         measured.fits_badly,
+        least_cm2(pixel, at).is_some(),
     ];
     (!matches!(measured.finding, Finding::Absent))
         .then(|| bits.iter().rev().fold(0, |flags, &bit| flags << 1 | u16::from(bit)))

@@ -3,6 +3,7 @@
 //! An [`Overview`] finds the brightest pixel and others that differ from it. What is identified there makes the plan,
 //! from which each pixel is fitted alone. Last, the models are drawn into cubes like the input.
 
+mod blends;
 mod feed;
 pub mod fields;
 pub mod overview;
@@ -21,6 +22,7 @@ use crate::executor::{Executor, Scene};
 use crate::identify::findings::Findings;
 use crate::physics::combined_kms;
 use crate::settings::{Selection, Settings};
+use crate::source::Component;
 use crate::survey::Survey;
 use crate::survey::cube::Patch;
 use crate::survey::fits::pieces;
@@ -29,7 +31,7 @@ use overview::Position;
 use pixel::Probe;
 use plan::Plan;
 use preview::Thinning;
-use start::Start;
+use start::{Identified, Start};
 use std::sync::Arc;
 use tile::{Mapped, ProbeTask, Tile};
 use twins::{Drawing, Twins};
@@ -41,7 +43,7 @@ const TILE_VALUES: usize = 1 << 20;
 /// Besides the reference pixel.
 const MOST_IDENTIFICATIONS: usize = 4;
 /// Each estimate of the scatter leans on the one before.
-const LESSONS: usize = 3;
+const LESSONS: usize = 4;
 
 pub struct Mapper {
     pub scene: Scene<Plan>,
@@ -53,20 +55,20 @@ pub struct Mapper {
 impl Mapper {
     /// Identifies the reference pixel, and then those of the overview's positions that its molecules do not explain.
     ///
-    /// `identify` gets a pixel, its spectrum, and the velocity of its gas, or none if that must be found.
+    /// `identify` gets a pixel, its spectrum, and the least and greatest velocity of its gas, if the settings' do not hold.
     pub fn exploring(
         settings: &Settings,
         feed: &mut Feed,
         Overview { reference, positions: mut others }: Overview,
         survey: &Survey,
-        mut identify: impl FnMut([usize; 2], Survey, Option<f64>, &mut dyn Executor) -> Result<Findings>,
+        mut identify: impl FnMut([usize; 2], Survey, Option<[f64; 2]>, &mut dyn Executor) -> Result<Identified>,
     ) -> Result<Self> {
-        let mut found = vec![(reference, identify(reference, survey.clone(), settings.v_lsr_kms, feed.executor)?)];
+        let mut found = vec![identify(reference, survey.clone(), None, feed.executor)?];
         loop {
             let start = Start::from_findings(settings, &found);
             let is_done = found.len() > MOST_IDENTIFICATIONS
                 || matches!(settings.species, Selection::Listed(_)) && !start.has_unseen;
-            let pixels = found.iter().map(|(pixel, _)| *pixel).collect();
+            let (pixels, reach_kms) = (found.iter().map(|at| at.pixel).collect(), start::reach_kms(start.fwhm_kms));
             let mapper =
                 (!start.specs.is_empty()).then(|| Self::new(settings, feed, pixels, survey, start)).transpose()?;
             let next = match &mapper {
@@ -84,15 +86,15 @@ impl Mapper {
             log::info!("Pixel {pixel:?} has other lines, and is identified too.");
             feed.cubes.blank_spikes(&mut spectrum);
             let usual_kms = mapper.map(|mapper| mapper.scene.forward.v_lsr_kms).or(settings.v_lsr_kms);
-            let mut findings = identify(pixel, spectrum.clone(), v_lsr_kms.or(usual_kms), feed.executor)?;
-            if let Some(usual_kms) = usual_kms.filter(|_| v_lsr_kms.is_none() && findings.molecules.is_empty()) {
-                // It may be another source. A velocity far from the map's is more likely a chance match.
-                let elsewhere = identify(pixel, spectrum, None, feed.executor)?;
-                if (elsewhere.v_lsr_kms - usual_kms).abs() < start::reach_kms(elsewhere.fwhm_kms) {
-                    findings = elsewhere;
-                }
-            }
-            found.push((pixel, findings));
+            // It may be another source. But gas that is far from the map's velocity is more likely a chance match.
+            let around_kms = usual_kms.map(|kms| [kms - reach_kms, kms + reach_kms]);
+            let mut there = identify(pixel, spectrum, v_lsr_kms.map(|kms| [kms; 2]).or(around_kms), feed.executor)?;
+            let Findings { molecules, v_lsr_kms, .. } = &mut there.findings;
+            let is_near = |gas: &Component| {
+                around_kms.is_none_or(|[low, high]| (low..high).contains(&combined_kms(*v_lsr_kms, gas.offset_kms)))
+            };
+            molecules.retain(|molecule| molecule.components.iter().any(is_near));
+            found.push(there);
         }
     }
 

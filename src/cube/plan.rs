@@ -51,9 +51,13 @@ pub struct Group {
     pub parameters: ParameterMap,
     pub home: Home,
     pub role: Role,
+    /// False if it is fitted only because its lines blend with those of a listed molecule.
+    pub is_mapped: bool,
     pub trials: Vec<Trial>,
     /// For each part, the line whose intensity is mapped.
     pub line_mhz: Vec<Option<f64>>,
+    /// That of its own lines, if its home has shown it.
+    pub scatter: Option<Scatter>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,10 +93,11 @@ impl Plan {
         let band = plain_band(settings, reference, start.fwhm_kms);
         let bounds = start.bounds(&settings.bounds, band.beam_arcsec());
         start.obey(&settings.bounds, &bounds);
-        let Start { mut entries, specs, homes, v_lsr_kms, fwhm_kms, mut known_kms, .. } = start;
-        let is_mapped = |entry: &usize| specs.iter().any(|spec| spec.has(*entry));
-        entries.iter_mut().enumerate().filter(|(at, _)| !is_mapped(at)).for_each(|(_, entry)| entry.lines.clear());
-        let forward = ForwardModel::new(band, &entries, v_lsr_kms);
+        start.keep_ties_of_states();
+        let Start { mut entries, specs, homes, v_lsr_kms, fwhm_kms, mut known_kms, mapped, .. } = start;
+        let is_fitted = |entry: &usize| specs.iter().any(|spec| spec.has(*entry));
+        entries.iter_mut().enumerate().filter(|(at, _)| !is_fitted(at)).for_each(|(_, entry)| entry.lines.clear());
+        let forward = ForwardModel::of_placed_lines(band, &entries, v_lsr_kms, fwhm_kms);
         let findings = Findings { bounds, entries, ..Findings::default() };
         let mut all = Vec::new();
         for groups::Group { mut parameters, specs: members, .. } in groups::of(&specs, &findings) {
@@ -108,7 +113,16 @@ impl Plan {
                     settings.components.contains_key(findings.entries[molecule.members[0].entry].formula());
                 matches!(molecule.components[..], [gas] if !gas.foreground && !gas.is_zoned()) && !is_counted
             };
-            let group = Group { parameters, home: homes[members[0]], role, trials: Vec::new(), line_mhz: Vec::new() };
+            let (trials, line_mhz, scatter) = Default::default();
+            let group = Group {
+                parameters,
+                home: homes[members[0]],
+                role,
+                is_mapped: members[0] < mapped,
+                trials,
+                line_mhz,
+                scatter,
+            };
             let [low, high] = group.shifts_kms();
             let second =
                 (low < high && molecules.iter().all(is_single)).then(|| Group { role: Role::Second, ..group.clone() });
@@ -116,8 +130,11 @@ impl Plan {
         }
         known_kms.extend(homes.iter().map(|home| home.offset_kms));
         let (entries, frame) = (findings.entries, reference.frame);
-        let settings =
+        let mut settings =
             Settings { spectra: Vec::new(), catalog: Vec::new(), mask: None, priors: None, ..settings.clone() };
+        // An error of calibration moves all pixels together, so it is no part of one pixel's error unless it is stated.
+        settings.numbers.calibration_error.get_or_insert(0.0);
+        settings.numbers.window_calibration_error.get_or_insert(0.0);
         let (foreign, scatter) = (None, measure::USUAL);
         let mut plan =
             Self { access, settings, entries, groups: all, frame, fwhm_kms, bounds, known_kms, foreign, scatter };
@@ -129,6 +146,12 @@ impl Plan {
     pub fn molecules(&self) -> Vec<Molecule> {
         let firsts = self.groups.iter().filter(|group| group.role != Role::Second);
         firsts.flat_map(|group| group.parameters.molecules(&group.parameters.start())).collect()
+    }
+
+    /// The names of the molecules that are fitted and not mapped.
+    pub fn blends(&self) -> Vec<&str> {
+        let blends = self.groups.iter().filter(|group| !group.is_mapped && group.role != Role::Second);
+        blends.map(|group| self.entries[group.parameters.parts[0].members[0].0].formula()).collect()
     }
 
     /// Has each group start from what its home's fit measured. The first probe is of the reference pixel.
@@ -144,7 +167,7 @@ impl Plan {
                         (variable.start, variable.prior) = (x, variable.prior.map(|[_, sigma]| [x, sigma]));
                     }
                 }
-                group.home.offset_kms = fit.offset_kms;
+                (group.home.offset_kms, group.scatter) = (fit.offset_kms, Some(fit.scatter));
             }
             self.known_kms.extend(&probe.velocities_kms);
         }
@@ -172,8 +195,9 @@ impl Plan {
             let group = &mut self.groups[index];
             let strongest = |molecule: Molecule| {
                 let (entry, gas) = (&self.entries[molecule.members[0].entry], molecule.components[0]);
-                let seen =
-                    entry.lines.iter().filter(|line| forward.channel_of(line.rest_mhz, gas.offset_kms).is_some());
+                let seen = entry.lines.iter().filter(|line| {
+                    line.is_placed_within(self.fwhm_kms) && forward.channel_of(line.rest_mhz, gas.offset_kms).is_some()
+                });
                 let opacities = seen.map(|line| (line_opacity(entry, line, &gas), line.rest_mhz));
                 opacities.max_by(|a, b| a.0.total_cmp(&b.0)).map(|line| line.1)
             };

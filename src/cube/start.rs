@@ -1,8 +1,10 @@
 //! What to fit in every pixel, and from where.
 
+use super::blends;
 use crate::catalog::Entry;
 use crate::catalog::chemistry::is_common;
 use crate::identify::findings::{Findings, Flag, Status, Verdict};
+use crate::measure::footing;
 use crate::physics::{combined_kms, offset_kms};
 use crate::settings::{Bounds, Selection, Settings};
 use crate::source::spec::{self, Constraint, MoleculeSpec};
@@ -14,6 +16,8 @@ use anyhow::{Context, Result, ensure};
 /// A molecule of which nothing is known is sought at about the temperature at which ices evaporate.
 const USUAL_K: f64 = 100.0;
 const USUAL_CM2: f64 = 1e15;
+/// An excited state whose column is within this many e-folds of its ground state's is tied to it.
+const TIED: f64 = 0.05;
 
 pub struct Start {
     pub entries: Vec<Entry>,
@@ -26,6 +30,16 @@ pub struct Start {
     pub known_kms: Vec<f64>,
     /// Whether some molecule has been seen nowhere yet.
     pub has_unseen: bool,
+    /// The specs after so many are fitted only because their lines blend with those of the first ones.
+    pub mapped: usize,
+}
+
+/// What was identified at one pixel.
+pub struct Identified {
+    pub pixel: [usize; 2],
+    pub findings: Findings,
+    /// The same with the species that were not asked for, if some were listed.
+    pub whole: Option<Findings>,
 }
 
 /// The pixel that a molecule's first values are from.
@@ -38,16 +52,17 @@ pub struct Home {
 
 impl Start {
     /// The molecules of some positions, and those that the user listed and that were seen at none. There may be none.
-    pub fn from_findings(settings: &Settings, positions: &[([usize; 2], Findings)]) -> Self {
-        let anchor = positions.iter().find(|(_, findings)| !findings.molecules.is_empty()).unwrap_or(&positions[0]);
-        let (&Findings { v_lsr_kms, fwhm_kms, .. }, beam_arcsec) = (&anchor.1, anchor.1.band.beam_arcsec());
-        let (entries, specs, homes, known_kms) = Default::default();
-        let mut start = Self { entries, specs, homes, v_lsr_kms, fwhm_kms, known_kms, has_unseen: false };
+    pub fn from_findings(settings: &Settings, positions: &[Identified]) -> Self {
+        let anchor = positions.iter().find(|at| !at.findings.molecules.is_empty()).unwrap_or(&positions[0]);
+        let (fwhm_kms, beam_arcsec) = (anchor.findings.fwhm_kms, anchor.findings.band.beam_arcsec());
+        let v_lsr_kms = settings.v_lsr_kms.unwrap_or(anchor.findings.v_lsr_kms);
+        let (entries, specs, homes, known_kms, has_unseen, mapped) = Default::default();
+        let mut start = Self { entries, specs, homes, v_lsr_kms, fwhm_kms, known_kms, has_unseen, mapped };
         let mut kept = Vec::new();
-        for (pixel, findings) in positions {
+        for Identified { pixel, findings, .. } in positions {
             start.add_position(settings, *pixel, findings, &mut kept);
         }
-        let (findings, is_listed) = (&anchor.1, matches!(settings.species, Selection::Listed(_)));
+        let (findings, is_listed) = (&anchor.findings, matches!(settings.species, Selection::Listed(_)));
         let is_doubtful = kept.is_empty() && !is_listed;
         let usual = usual_gas(&kept, beam_arcsec, fwhm_kms);
         let entry_of = |verdict: &Verdict| &findings.entries[verdict.entry];
@@ -64,7 +79,7 @@ impl Start {
             if let Some(&(at, first)) = kin.first() {
                 // A state too weak to be accepted here may show where its molecule is warmer.
                 let (entry, column_cm2) = (start.adopt(entry_of(verdict)), kept[at].components[0].column_cm2);
-                let limit = verdict.upper_limit.filter(|_| start.homes[at].pixel == anchor.0);
+                let limit = verdict.upper_limit.filter(|_| start.homes[at].pixel == anchor.pixel);
                 let ratio = limit.map_or(first.ratio, |gas| first.ratio.min(gas.column_cm2 / column_cm2));
                 let is_new = kept.iter().all(|other| is_cloud(other) || other.members.iter().all(|m| m.entry != entry));
                 kept[at].members.extend(is_new.then_some(Member { entry, ratio }));
@@ -72,10 +87,12 @@ impl Start {
                 let gas = Component { column_cm2: trial.map_or(USUAL_CM2, |gas| gas.column_cm2), ..usual };
                 let members = vec![Member { entry: start.adopt(entry_of(verdict)), ratio: 1.0 }];
                 kept.push(Molecule { members, components: vec![gas] });
-                start.homes.push(Home { pixel: anchor.0, offset_kms: usual.offset_kms });
+                start.homes.push(Home { pixel: anchor.pixel, offset_kms: usual.offset_kms });
                 start.has_unseen = true;
             }
         }
+        start.mapped = kept.len();
+        positions.iter().for_each(|position| start.add_blends(settings, position, &mut kept));
         start.specs = kept.into_iter().map(MoleculeSpec::from).collect();
         start
     }
@@ -110,6 +127,15 @@ impl Start {
         }
     }
 
+    fn add_blends(&mut self, settings: &Settings, position: &Identified, kept: &mut Vec<Molecule>) {
+        let Some(whole) = &position.whole else { return };
+        let listed = kept[..self.mapped].iter().map(|at| (&self.entries[at.members[0].entry], at.components[0]));
+        let is_listed = |entry: &Entry| position.findings.entries.iter().any(|own| own.name == entry.name);
+        let offset_kms = median(&whole.molecules, |gas| gas.offset_kms).unwrap_or(0.0);
+        let molecules = blends::of(whole, offset_kms, &listed.collect::<Vec<_>>(), is_listed);
+        self.add_position(settings, position.pixel, &Findings { molecules, ..whole.clone() }, kept);
+    }
+
     /// An entry's index, which is new if no position had it.
     fn adopt(&mut self, entry: &Entry) -> usize {
         self.entries.iter().position(|known| known.name == entry.name).unwrap_or_else(|| {
@@ -141,6 +167,7 @@ impl Start {
         Ok(Self {
             entries,
             homes: vec![Home { pixel, offset_kms: usual.offset_kms }; specs.len()],
+            mapped: specs.len(),
             specs,
             v_lsr_kms: settings.v_lsr_kms.unwrap_or(0.0),
             fwhm_kms,
@@ -161,6 +188,23 @@ impl Start {
             [low - reach_kms, high + reach_kms],
         ];
         std::array::from_fn(|at| each(stated)[at].unwrap_or(defaults[at]))
+    }
+
+    /// A spectrum's last fit gives an excited state its ground state's column, unless the lines demand another. One pixel
+    /// seldom has the signal to test that, so a state that starts so tied stays so.
+    pub(super) fn keep_ties_of_states(&mut self) {
+        for MoleculeSpec { molecule, ratio_constraints, .. } in &mut self.specs {
+            let entry = |member: &Member| &self.entries[member.entry];
+            let (ground, t_ex_k) = (&molecule.members[0], molecule.components[0].t_ex_k);
+            for (member, constraint) in molecule.members.iter().zip(ratio_constraints).skip(1) {
+                let tied_ratio = ground.ratio * footing::counted(entry(member), entry(ground), t_ex_k);
+                let is_tied =
+                    entry(member).formula() == entry(ground).formula() && (member.ratio / tied_ratio).ln().abs() < TIED;
+                if is_tied && *constraint == Constraint::Free {
+                    *constraint = Constraint::Fixed;
+                }
+            }
+        }
     }
 
     /// Brings every free value within the bounds that the user stated, which a fit would otherwise stretch to hold it.

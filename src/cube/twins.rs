@@ -61,7 +61,7 @@ impl Twins {
         paths: &[[PathBuf; 2]],
         stamped: impl Fn(Header) -> Header,
     ) -> Result<Self> {
-        let mut pairs = Vec::new();
+        let (plan, mut pairs) = (&scene.background, Vec::new());
         for (index, (cube, paths)) in cubes.files.iter().zip(paths).enumerate() {
             let (shape, header) = cubes.twin_header(index);
             let header = header_text(&shape, &stamped(header));
@@ -74,7 +74,7 @@ impl Twins {
             // The noise only decides which lines are too weak to draw.
             band.noise_k.fill(scene.forward.band.noise_k.iter().copied().fold(f32::MAX, f32::min));
             pairs.push(Pair {
-                forward: ForwardModel::new(band, &scene.background.entries, scene.forward.v_lsr_kms),
+                forward: ForwardModel::of_placed_lines(band, &plan.entries, scene.forward.v_lsr_kms, plan.fwhm_kms),
                 paths: paths.clone().map(PathBuf::into_os_string),
                 header_bytes: header.len(),
                 shape,

@@ -1,7 +1,7 @@
 //! Brings a molecule near the data, where the last fit can take over: one that a person edited, or one in a pixel.
 
 use crate::forward::ForwardModel;
-use crate::inference::{Descent, FixedModel, Likelihood, Objective, ParameterMap, stream};
+use crate::inference::{Descent, FixedModel, Likelihood, Objective, ParameterMap, Part, stream};
 use crate::source::Parameter;
 use rand::RngExt;
 
@@ -22,7 +22,8 @@ pub fn best(forward: &ForwardModel, fixed: &FixedModel, parameters: &ParameterMa
             let step = reach * variable.stride * random.random_range(-1.0..1.0);
             (variable.start + step).clamp(variable.bounds[0], variable.bounds[1])
         });
-        let start = best_column(objective, parameters, &starts.collect::<Vec<f64>>(), (-12..=12).map(f64::from));
+        let start: Vec<f64> = starts.collect();
+        let start = best_column(objective, parameters, &parameters.parts, &start, (-12..=12).map(f64::from));
         let (x, around) = objective.descend(parameters, start, DESCENT);
         if around.cost < least - MARGIN {
             (best, least) = (x, around.cost);
@@ -31,22 +32,27 @@ pub fn best(forward: &ForwardModel, fixed: &FixedModel, parameters: &ParameterMa
     best
 }
 
-/// The same gas with its columns raised by whichever of some e-folds fits best.
+/// The same gas with the columns of some `parts` raised by whichever of some e-folds fits best.
 pub fn best_column(
     objective: Objective,
     parameters: &ParameterMap,
+    parts: &[Part],
     x: &[f64],
     e_folds: impl Iterator<Item = f64>,
 ) -> Vec<f64> {
-    let scan = e_folds.map(|step| moved(parameters, x, Parameter::Column, step));
+    let scan = e_folds.map(|step| moved_in(parameters, parts, x, Parameter::Column, step));
     let costs = scan.map(|x| (objective.cost(parameters, &x), x));
     costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or_else(|| x.to_vec(), |best| best.1)
 }
 
 /// Adds to one of the five values of every component, in the fit's own coordinates and within its bounds.
 pub fn moved(parameters: &ParameterMap, x: &[f64], parameter: Parameter, step: f64) -> Vec<f64> {
+    moved_in(parameters, &parameters.parts, x, parameter, step)
+}
+
+fn moved_in(parameters: &ParameterMap, parts: &[Part], x: &[f64], parameter: Parameter, step: f64) -> Vec<f64> {
     let mut moved = x.to_vec();
-    for (values, _) in parameters.parts.iter().flat_map(|part| &part.components) {
+    for (values, _) in parts.iter().flat_map(|part| &part.components) {
         let (at, [low, high]) = (values[parameter], parameters.variables[values[parameter]].bounds);
         moved[at] = (x[at] + step).clamp(low, high);
     }

@@ -280,7 +280,7 @@ fn layers(groups: &[Group]) -> Vec<Layer> {
 }
 
 /// The geometric mean over the molecules. None counts for more than ten lines, so that none speaks for all.
-fn pooled_scatter(groups: &[Group]) -> Scatter {
+pub(crate) fn pooled_scatter(groups: &[Group]) -> Scatter {
     let known = groups
         .iter()
         .filter_map(|group| group.fitted.as_ref())

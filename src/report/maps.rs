@@ -13,11 +13,13 @@ use base64::Engine;
 use serde_json::{Value, json};
 
 /// The start of a map's name, its title, and how its colours run. The others follow, under their own names.
-const SHOWN: [(&str, &str, &str); 15] = [
+const SHOWN: [(&str, &str, &str); 17] = [
     ("beam_column", "Beam-averaged column", "log"),
     ("t_ex", "Excitation temperature", "linear"),
+    ("t_kin", "Kinetic temperature", "linear"),
     ("v_lsr", "Velocity", "diverging"),
     ("fwhm", "Line width", "linear"),
+    ("n_h2", "Density", "log"),
     ("integrated", "Integrated intensity", "linear"),
     ("total_beam_column", "Total column", "log"),
     ("mean_t_ex", "Mean temperature", "linear"),
@@ -30,6 +32,9 @@ const SHOWN: [(&str, &str, &str); 15] = [
     ("reduced_chi2", "Reduced χ²", "log"),
     ("continuum", "Continuum", "linear"),
 ];
+
+/// The first so many of those are shown even if no pixel has a value.
+const ALWAYS_SHOWN: usize = 5;
 
 #[derive(Template)]
 #[template(path = "maps.html")]
@@ -90,14 +95,23 @@ fn facts(cubes: &Cubes, mapper: &Mapper) -> Vec<(&'static str, String)> {
         fwhm[1],
         cubes.frame.velocity_name(),
     );
-    let percent = 100.0 * plan.scatter.strength;
-    vec![
+    let [percent, calibration] =
+        [plan.scatter.strength, plan.settings.numbers.calibration_errors()[0]].map(|share| 100.0 * share);
+    let mut rows = vec![
         ("Pixels", format!("{width} × {height}{each}")),
         ("Reference pixel", format!("{:?}", mapper.positions[0])),
         ("Bounds", bounds),
-        ("Errors", format!("1σ, allowing for lines that scatter by about {percent:.0} % from the model")),
+        (
+            "Errors",
+            format!(
+                "1σ, allowing for lines that scatter by about {percent:.0} % from the model, and for a calibration error of {calibration:.0} %"
+            ),
+        ),
         ("Seed", plan.settings.seed.to_string()),
-    ]
+    ];
+    let blends = plan.blends().join(", ");
+    rows.extend((!blends.is_empty()).then(|| ("Blends", format!("Fitted too, but not mapped: {blends}"))));
+    rows
 }
 
 fn base64<const N: usize>(values: impl Iterator<Item = [u8; N]>) -> String {
@@ -135,8 +149,8 @@ fn find<'a>(group: &'a [Thumbnail], name: &str) -> Option<&'a Thumbnail> {
 fn heading(field: &Field, name: impl Fn(&str) -> String) -> String {
     match field.group.rsplit_once('_').map(|parts| parts.1) {
         _ if field.group.is_empty() => "The whole fit".into(),
-        Some("foreground") => format!("{}, foreground", name(&field.species)),
-        Some(end) if end.parse::<u8>().is_ok() => format!("{}, component {end}", name(&field.species)),
+        Some("foreground") => format!("{} (foreground)", name(&field.species)),
+        Some(end) if end.parse::<u8>().is_ok() => format!("{} (component {end})", name(&field.species)),
         _ => name(&field.species),
     }
 }
@@ -167,10 +181,12 @@ fn section(group: &[Thumbnail], written: &Written, cubes: &Cubes) -> Value {
         let errors =
             group.iter().find(|other| other.field.name != name && other.field.name.replacen("_error", "", 1) == name);
         let limits = find(group, &name.replace("_cm2", "_limit_cm2")).filter(|_| name.ends_with("_cm2"));
-        let is_shown = rank.is_some_and(|rank| rank < 4) || map.count > 0 && (map.most != 0.0 || name != "continuum_k");
+        let is_shown =
+            rank.is_some_and(|rank| rank < ALWAYS_SHOWN) || map.count > 0 && (map.most != 0.0 || name != "continuum_k");
         let panel = json!({
             "name": name, "title": title.trim(), "scale": scale, "unit": map.field.unit.replace("-2", "⁻²").replace("-3", "⁻³"),
             "values": encoded(Some(map)), "errors": encoded(errors), "limits": encoded(limits),
+            "lowerLimits": encoded(find(group, &name.replace("_cm2", "_lower_limit_cm2")).filter(|_| name.ends_with("_cm2"))),
         });
         panels.extend(is_shown.then_some((rank.unwrap_or(SHOWN.len()), panel)));
     }

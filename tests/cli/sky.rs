@@ -19,7 +19,7 @@ pub const V_LSR_KMS: f64 = 5.0;
 pub struct Sky {
     pub side: usize,
     pub forward: ForwardModel,
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     /// Each formula, and its column at its peak.
     species: Vec<(&'static str, f64)>,
     /// How far the columns fall from the middle of the map to the middle of a side.

@@ -1,23 +1,22 @@
 //! Measures what a pixel holds, and limits what it does not, with the last fit and the flags of a spectrum.
 
-use super::scan::{Match, Scan};
+use super::scan::Scan;
 use super::{DETECTION, Fitter};
-use crate::cube::plan::{Kind, Role};
+use crate::cube::plan::Role;
 use crate::identify::findings::{Estimate, Findings, LOOSE, Status, Total, Verdict};
-use crate::inference::least_squares::{Fit, Fitted, Residual, Scatter, limit};
-use crate::inference::{Extra, ParameterMap, Variable, search};
+use crate::inference::least_squares::{Fit, Fitted, Scatter};
+use crate::inference::{Extra, ParameterMap, Variable};
+use crate::measure::masks::{self, Masks};
 use crate::measure::{self, estimates, groups};
-use crate::source::{Component, Layer, Molecule, Parameter};
+use crate::source::{Molecule, Parameter};
 use crate::survey::band::Band;
 use crate::survey::noise::quantile;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// A trough this deep at a molecule's lines is a detection that the model could not take, and leaves no limit.
-const TROUGH_SIGMAS: f32 = 5.0;
-/// A line's intensity is summed this many of its widths either side of it.
-const INTEGRATED_FWHM: f64 = 1.25;
+/// The weights of a molecule's last fit are set this many times at most.
+const DESCENTS: usize = 2;
 
 pub struct Pixel {
     /// For each part of each group.
@@ -81,6 +80,7 @@ pub struct ProbedFit {
     pub measured: Vec<Option<f64>>,
     /// The pixel's velocity that it belongs to.
     pub offset_kms: f64,
+    pub scatter: Scatter,
 }
 
 impl Fitter<'_> {
@@ -104,15 +104,19 @@ impl Fitter<'_> {
                     && is_second_on(&second),
             }));
         }
-        // A molecule that fits worse than the others must not lose its own lines to the mask.
-        let wide = Scatter { strength: plan.scatter.strength.max(measure::USUAL.strength), ..plan.scatter };
-        let residual = (!scan.features.is_empty())
-            .then(|| Residual::new(band, &data_k, self.fixed.model_k(), plan.fwhm_kms, wide));
-        let masked =
-            |emission_too| residual.as_ref().map_or(data_k.clone(), |at| Arc::new(at.masked(&data_k, emission_too)));
-        self.fixed.data_k = masked(true);
-        let (groups, probe) = self.last_fit(&scan, &data_k);
-        self.fixed.data_k = masked(false);
+        let (whole, on) = (self.fixed.clone(), self.indices_on());
+        let is_empty = on.is_empty() && scan.features.is_empty();
+        let masks = (!is_empty).then(|| Masks::new(band, &whole, plan.fwhm_kms, plan.scatter));
+        if let Some(masks) = masks.as_ref().filter(|_| !on.is_empty()) {
+            self.fixed = masks.for_fitting();
+            if let Some(most) = plan.settings.numbers.max_opacity {
+                let layers = self.layers(&on);
+                masks::blank_thick_lines(&mut self.fixed, findings, &layers, most);
+            }
+        }
+        let groups = self.last_fit();
+        let probe = self.probe(&groups, &scan, &data_k);
+        self.fixed.data_k = masks.map_or(data_k.clone(), |masks| masks.for_limits().data_k);
         let mut estimates = self.estimates(&groups, findings);
 
         let parts = plan
@@ -163,22 +167,28 @@ impl Fitter<'_> {
         }
     }
 
-    /// Each set's fit. Its `specs` are the indices of the plan's groups in it.
-    fn last_fit(&mut self, scan: &Scan, data_k: &[f32]) -> (Vec<groups::Group>, Probe) {
+    /// Fits each molecule, with its second velocity, on top of all the others. A fit's `specs` are the plan's groups in it.
+    fn last_fit(&mut self) -> Vec<groups::Group> {
         let (plan, mut groups) = (self.plan, Vec::new());
-        for set in self.sets() {
-            self.refit(&set, |fitter, parameters, fixed| {
-                let fit = Fit { parameters, layers: Vec::new(), scatter: plan.scatter, usual: plan.scatter };
-                let fitted = fit.run(&fitter.forward, fixed, 2);
-                let mut group =
-                    groups::Group { specs: set.clone(), parameters: fit.parameters, layers: Vec::new(), fitted: None };
-                group.move_to(&fitted.x);
-                groups.push(groups::Group { fitted: Some(fitted), ..group });
-                groups[groups.len() - 1].parameters.start()
+        for set in self.indices_on().chunk_by(|_, &next| plan.groups[next].role == Role::Second) {
+            self.refit(set, |fitter, parameters, fixed| {
+                let scatter = plan.groups[set[0]].scatter.unwrap_or(plan.scatter);
+                let fit = Fit { parameters, layers: Vec::new(), scatter, usual: plan.scatter };
+                let fitted = fit.run(&fitter.forward, fixed, DESCENTS);
+                let (x, Fit { parameters, layers, .. }) = (fitted.x.clone(), fit);
+                let mut group = groups::Group { specs: set.into(), parameters, layers, fitted: Some(fitted) };
+                group.move_to(&x);
+                groups.push(group);
+                x
             });
         }
+        groups
+    }
+
+    fn probe(&self, groups: &[groups::Group], scan: &Scan, data_k: &[f32]) -> Probe {
+        let plan = self.plan;
         let probed = |(index, fit): (usize, &Option<ParameterMap>)| {
-            let (fit, (fitted, first)) = (fit.as_ref()?, self.fitted(&groups, index)?);
+            let (fit, (fitted, first)) = (fit.as_ref()?, self.fitted(groups, index)?);
             let components = || fit.parts.iter().flat_map(|part| &part.components);
             let measured = fit.variables.iter().enumerate().map(|(at, variable)| {
                 let is_wanted = components()
@@ -190,21 +200,18 @@ impl Fitter<'_> {
             Some(ProbedFit {
                 measured: measured.collect(),
                 offset_kms: self.nearest_kms(own_kms).filter(|_| !is_cloud).unwrap_or(own_kms),
+                scatter: fitted.scatter,
             })
         };
         let left_k = |&at: &usize| (at, data_k[at] - self.fixed.model_k()[at]);
         let mut unexplained: Vec<(usize, f32)> = scan.features.iter().map(left_k).filter(|at| !at.1.is_nan()).collect();
         unexplained.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-        let probe = Probe {
+        Probe {
             fits: self.fits.iter().enumerate().map(probed).collect(),
             velocities_kms: self.velocities_kms.clone(),
             unexplained,
-            scatter: groups
-                .iter()
-                .find_map(|group| group.fitted.as_ref())
-                .map_or(plan.scatter, |fitted| fitted.scatter),
-        };
-        (groups, probe)
+            scatter: measure::pooled_scatter(groups),
+        }
     }
 
     /// The fit that holds one of the plan's groups, and where that group's variables start in it.
@@ -257,76 +264,6 @@ impl Fitter<'_> {
             .map(|&extra| (extra, sigma_of(extra.variable)))
             .collect();
         (fit.molecules(&fit.start()).swap_remove(nth), Finding::Seen { components, ratios, extras })
-    }
-
-    /// For gas like that of the molecule's home, at whichever velocity the pixel allows the most of it.
-    fn limit(&self, scan: &Scan, index: usize, nth: usize) -> (Molecule, Finding) {
-        let (group, trial) = (&self.plan.groups[index], &self.plan.groups[index].trials[0]);
-        let [low, high] = group.shifts_kms();
-        let matches: Vec<Match> = if group.role == Role::Cloud {
-            scan.along(trial, [0.0].into_iter()).collect()
-        } else if self.velocities_kms.is_empty() {
-            scan.anywhere(group, trial)
-        } else {
-            scan.along(trial, self.velocities_kms.iter().map(|kms| (kms - group.home.offset_kms).clamp(low, high)))
-                .collect()
-        };
-        let best = matches.iter().max_by(|a, b| a.sigmas.total_cmp(&b.sigmas)).expect("there is a velocity");
-        // A first guess, which saves the limit a step or two.
-        let squares: f32 = trial.template.lines.iter().map(|line| line.sigmas.powi(2)).sum();
-        let channels = self.plan.fwhm_kms / self.forward.band.segments[0].step_kms();
-        let factor =
-            f64::from(3.0 + best.sigmas.max(0.0)) / (f64::from(squares) * (0.75 * channels).max(1.0)).sqrt().max(1.0);
-        let x = search::moved(&group.parameters, &trial.x, Parameter::Offset, best.shift_kms);
-        let molecule = group
-            .parameters
-            .molecules(&search::moved(&group.parameters, &x, Parameter::Column, factor.ln()))
-            .swap_remove(nth);
-
-        let lead = molecule.members[0].entry;
-        let is_its_cloud =
-            |(other, fit): (usize, &ParameterMap)| other != index && fit.entries().any(|entry| entry == lead);
-        let is_trough = trial.kind != Kind::Absorbing && matches.iter().any(|at| at.sigmas < -TROUGH_SIGMAS);
-        if is_trough || (group.role == Role::Source && self.on().any(is_its_cloud)) {
-            return (molecule, Finding::Trough);
-        }
-        let own = self.fits[index].iter().flat_map(|fit| fit.molecules(&fit.start()).into_iter().nth(nth));
-        let own: Vec<Layer> = own.flat_map(|fitted| fitted.layers().collect::<Vec<_>>()).collect();
-        let (fixed, layer) = (self.fixed.without(&self.forward, &own), molecule.layers().next());
-        let column_cm2 = layer.and_then(|layer| limit::column_cm2(&self.forward, &fixed, layer, self.plan.scatter));
-        (molecule, Finding::Limit(column_cm2))
-    }
-
-    /// The data less all other entries, summed across one line of a molecule at each of its velocities.
-    fn integrated(&self, rest_mhz: f64, own: &[&Measured], data_k: &[f32]) -> Option<[f64; 2]> {
-        let gases: Vec<&Component> = own.iter().flat_map(|at| &at.molecule.components).collect();
-        let segment = self.forward.band.segment_of(self.forward.channel_of(rest_mhz, gases[0].offset_kms)? as usize);
-        let step_kms = crate::physics::C_KMS * segment.step_mhz
-            / segment.freq_mhz(self.forward.channel_of(rest_mhz, gases[0].offset_kms)?);
-        let mut channels = Vec::new();
-        for gas in gases {
-            let (centre, reach) =
-                (self.forward.channel_of(rest_mhz, gas.offset_kms)?, INTEGRATED_FWHM * gas.fwhm_kms / step_kms);
-            channels.extend((centre - reach).round() as usize..=(centre + reach).round() as usize);
-        }
-        channels.sort_unstable();
-        channels.dedup();
-        let seen = own.iter().filter(|at| matches!(at.finding, Finding::Seen { .. }));
-        let layers: Vec<Layer> = seen.flat_map(|at| at.molecule.layers_of(at.molecule.members[0])).collect();
-        let others = self.fixed.without(&self.forward, &layers);
-        let (mut sum_k, mut variance, mut live) = (0.0, 0.0, 0);
-        for &at in &channels {
-            // A line that runs off its window has no intensity. The model stands in for a blank channel.
-            let value_k = if data_k.get(at).filter(|_| segment.channels().contains(&at))?.is_nan() {
-                self.fixed.model_k()[at]
-            } else {
-                data_k[at]
-            };
-            sum_k += value_k - others.model_k()[at];
-            variance += self.fixed.noise_k[at].powi(2);
-            live += usize::from(!data_k[at].is_nan());
-        }
-        (2 * live > channels.len()).then(|| [sum_k, variance.sqrt()].map(|k| f64::from(k) * step_kms))
     }
 }
 

@@ -6,6 +6,8 @@
 
 mod background;
 mod conclude;
+mod intensity;
+mod limit;
 mod scan;
 
 pub use conclude::{Finding, Measured, Pixel, Probe};
@@ -96,6 +98,10 @@ impl Fitter<'_> {
         self.fits.iter().enumerate().filter_map(|(index, fit)| Some((index, fit.as_ref()?)))
     }
 
+    fn indices_on(&self) -> Vec<usize> {
+        self.on().map(|(index, _)| index).collect()
+    }
+
     /// None of a group that is off.
     fn layers(&self, indices: &[usize]) -> Vec<Layer> {
         indices.iter().flat_map(|&index| &self.fits[index]).flat_map(|fit| fit.layers_at(&fit.start())).collect()
@@ -137,7 +143,8 @@ impl Fitter<'_> {
             has_grown |= self.add_at(scan, kms, false);
         }
         // What has just been added may be all that the scan shows.
-        if let Some(kms) = (!has_grown).then(|| scan.velocity_kms(tried_kms, &self.velocities_kms)).flatten() {
+        let on = self.indices_on();
+        if let Some(kms) = (!has_grown).then(|| scan.velocity_kms(tried_kms, &self.velocities_kms, &on)).flatten() {
             tried_kms.push(kms);
             has_grown = self.add_at(scan, kms, true);
             if has_grown || (self.velocities_kms.is_empty() && scan.shows_foreign(kms)) {
@@ -210,7 +217,11 @@ impl Fitter<'_> {
             (trial.template.amplitude(&residual_k, shift_kms).max(1e-3).into(), &[-1.2, -0.2, 0.6])
         };
         let objective = Objective { likelihood: Likelihood::ASYMMETRIC, ..self.steering(&self.fixed) };
-        let x = search::best_column(objective, &fit, &x, e_folds.iter().map(|step| step + factor.ln()));
+        x = search::best_column(objective, &fit, &fit.parts, &x, e_folds.iter().map(|step| step + factor.ln()));
+        // Molecules that are tied need not keep the proportions of their home.
+        for part in fit.parts.chunks(1).filter(|_| fit.parts.len() > 1) {
+            x = search::best_column(objective, &fit, part, &x, [0.0, -3.0, -1.5, 1.5, 3.0, 4.5, 6.0].into_iter());
+        }
         let judging = self.judging(&self.fixed);
         let gain = judging.gain(&fit.layers_at(&x));
         if !(0.1 * DETECTION..2.0 * DETECTION).contains(&gain) {

@@ -12,6 +12,8 @@ pub const FEATURE_SIGMAS: f32 = 4.5;
 const WITNESSES: usize = 6;
 /// The logarithm of how much likelier gas is at a velocity at which it has been seen elsewhere in the map.
 const FAMILIARITY: f64 = 3.0;
+/// A velocity of this familiarity is about a line width from one at which gas has been seen.
+const FAMILIAR: f64 = 0.8;
 /// The logarithm of the Bayes factor that shows a further velocity to be no chance match with other molecules' lines.
 const CONVINCING: f64 = 7.0;
 /// A stack of lines that are each too weak to see gives a velocity if it has this significance.
@@ -96,19 +98,26 @@ impl<'a> Scan<'a> {
         self.plan.groups.iter().filter(|group| group.role == Role::Source)
     }
 
-    /// The likeliest velocity at which there is gas, besides those `tried`. Gas has been `found` at some of them.
-    pub fn velocity_kms(&self, tried_kms: &[f64], found_kms: &[f64]) -> Option<f64> {
+    /// The likeliest velocity at which there is gas, besides those `tried`. Gas has been `found` at some of them,
+    /// in the groups that are `on`.
+    pub fn velocity_kms(&self, tried_kms: &[f64], found_kms: &[f64], on: &[usize]) -> Option<f64> {
         let is_new = |kms: f64| tried_kms.iter().all(|tried| (kms - tried).abs() > 0.5 * self.plan.fwhm_kms);
         let signs = [1.0, -1.0].into_iter().filter(|&sign| sign > 0.0 || self.has_backlight);
         let of_lines =
-            signs.filter_map(|sign| self.of_lines(sign, &is_new, found_kms)).max_by(|a, b| a.1.total_cmp(&b.1));
+            signs.filter_map(|sign| self.of_lines(sign, &is_new, found_kms, on)).max_by(|a, b| a.1.total_cmp(&b.1));
         of_lines.map(|best| best.0).or_else(|| self.of_stacks(&is_new).filter(|_| self.features.is_empty()))
     }
 
     /// From the lines that stand out, with the logarithm of its odds.
     ///
     /// A line counts by how rarely this spectrum has one as strong, so that a forest of other lines proves nothing.
-    fn of_lines(&self, sign: f32, is_new: &impl Fn(f64) -> bool, found_kms: &[f64]) -> Option<(f64, f64)> {
+    fn of_lines(
+        &self,
+        sign: f32,
+        is_new: &impl Fn(f64) -> bool,
+        found_kms: &[f64],
+        on: &[usize],
+    ) -> Option<(f64, f64)> {
         let features: Vec<usize> = self.features.iter().copied().filter(|&at| sign * self.sigmas[at] > 0.0).collect();
         if features.is_empty() {
             return None;
@@ -168,10 +177,17 @@ impl<'a> Scan<'a> {
             };
             let left: Vec<usize> = features.iter().copied().filter(|channel| is_foreign(channel).is_none()).collect();
             let is_ours = |&&channel: &&usize| {
-                witnesses(kms).any(|(all, shift_kms)| all.iter().any(|one| is_at(one, WITNESSES, shift_kms, channel)))
+                // Some molecule or other has a line on any feature, at some velocity. So it must be one that this pixel
+                // has, or at a velocity that the map has.
+                let groups = self.plan.groups.iter().enumerate().filter(|(_, group)| group.role == Role::Source);
+                let mut likely = groups.filter(|(index, _)| on.contains(index) || self.familiarity(kms) > FAMILIAR);
+                likely.any(|(_, group)| {
+                    let mut trials = self.trials(group).filter(|trial| trial.template.sign == sign);
+                    trials.any(|trial| is_at(&trial.template, WITNESSES, kms - group.home.offset_kms, channel))
+                })
             };
-            let (ours, knows_foreign) = (left.iter().filter(is_ours).count(), self.plan.foreign.is_some());
-            ours > 0 && 2 * ours >= left.len() && (knows_foreign || self.familiarity(kms) > 0.7)
+            let ours = left.iter().filter(is_ours).count();
+            ours > 0 && 2 * ours >= left.len()
         };
         (found_kms.is_empty() || odds > CONVINCING || is_most()).then_some((kms, odds))
     }

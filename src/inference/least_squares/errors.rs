@@ -85,7 +85,10 @@ impl<'a> Errors<'a> {
         usual: Scatter,
     ) -> Self {
         let structure = (usual.strength / LEAST_REAL_SCATTER).min(1.0);
-        let usual = Scatter { strength: usual.strength.max(BLENDS.strength), shape: usual.shape.max(BLENDS.shape) };
+        let usual = Scatter {
+            strength: usual.strength.max(structure * BLENDS.strength),
+            shape: usual.shape.max(structure * BLENDS.shape),
+        };
         let mut errors = Self { fixed, own, usual, blocks: Vec::new(), runs: Vec::new(), lines: Vec::new() };
         for (&index, runs) in workspace.blocks().iter().zip(errors.find_lines(workspace, probes_k, structure)) {
             let block = errors.block(index, values(workspace.values_k(), index), runs);

@@ -3,7 +3,7 @@
 for (const section of data.sections) {
   section.flags = decoded(Float32Array, section.flags);
   for (const panel of section.panels) {
-    for (const key of ["values", "errors", "limits"]) panel[key] = decoded(Float32Array, panel[key]);
+    for (const key of ["values", "errors", "limits", "lowerLimits"]) panel[key] = decoded(Float32Array, panel[key]);
   }
 }
 const sides = [...document.querySelectorAll(".side")];
@@ -37,6 +37,7 @@ function pin(x, y) {
 function valueText(panel, at, flags) {
   const [value, error] = [panel.values[at], panel.errors[at]];
   if (Number.isFinite(panel.limits[at])) return `< ${brief(panel.limits[at], 2)}`;
+  if (Number.isFinite(panel.lowerLimits[at])) return `> ${brief(panel.lowerLimits[at], 2)}`;
   if (!Number.isFinite(value)) return flags & 3 || isBlank(at) ? "–" : "not measured";
   if (!(error > 0)) return brief(value, 4) + (error === 0 ? " (fixed)" : "");
   const digits = Math.floor(Math.log10(Math.abs(value) || error)) - Math.floor(Math.log10(error)) + 2;
@@ -59,7 +60,7 @@ function coordinates(at) {
   if (!sky) return "";
   const [lon, lat] = [(sky.centreDeg[0] + sky.lon[at] / 3600 + 360) % 360, sky.centreDeg[1] + sky.lat[at] / 3600];
   if (sky.isGalactic) return `: l = ${lon.toFixed(5)}°, b = ${lat.toFixed(5)}°`;
-  return `: RA ${sexagesimal(lon / 15, 3, "hms")}, Dec ${lat < 0 ? "−" : "+"}${sexagesimal(lat, 2, "°′″")} (${sky.equinox})`;
+  return `: RA ${sexagesimal(lon / 15, 3, "hms")}, Dec ${lat < 0 ? "−" : "+"}${sexagesimal(lat, 2, "°′″")} (${sky.equinox < 1984 ? "B" : "J"}${sky.equinox})`;
 }
 
 // Points are drawn side by side, so that the gaps between windows take no room.
@@ -120,7 +121,7 @@ function show() {
   const table = element("values").tBodies[0];
   table.replaceChildren();
   for (const section of data.sections.filter((each) => each.folder && each.flags[at] !== 1)) {
-    const panels = ["beam_column_cm2", "t_ex_k", "v_lsr_kms", "fwhm_kms"].map((name) => section.panels.find((panel) => panel.name === name));
+    const panels = [/^beam_column/, /^t_(ex|kin)/, /^v_lsr/, /^fwhm/].map((name) => section.panels.find((panel) => name.test(panel.name)));
     const texts = panels.map((panel) => (panel ? valueText(panel, at, section.flags[at]) : "not measured"));
     const row = table.insertRow();
     [section.heading, ...texts, flagWords(section, at)].forEach((text) => (row.insertCell().textContent = text));

@@ -187,7 +187,8 @@ fn a_molecule_with_one_line_keeps_off_the_lines_of_others() {
     assert!(score.bright == 13 * SIDE && score.wrong.is_empty(), "{:?}", score.wrong);
     assert_eq!((score.limits, score.low_limits), (5 * SIDE, 0));
     assert!(score.sigmas[2].is_empty(), "one line measures no temperature");
-    assert!(!sandbox.path("results/maps/C-13-O_2").exists());
+    assert!(!sandbox.path("results/maps/C-13-O_2").exists() && !sandbox.path("results/maps/CH3CN").exists());
+    assert_mentions(&sandbox.read("results/report.html"), &["Fitted too, but not mapped: CH3CN"]);
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! What the user says, and what is made of it: bounds, models, other grids, and the maps that are derived.
 
 use super::{MAP, catalog, simulated, unwritten, values};
-use crate::common::{Sandbox, assert_mentions};
+use crate::common::{Ran, Sandbox, assert_mentions};
+use crate::rotor::rotor_text;
 use crate::sky::{BEAM_ARCSEC, Sky, V_LSR_KMS};
-use spectuner_mpi::source::{Component, Profile};
+use spectuner_mpi::catalog::rates::RateFiles;
+use spectuner_mpi::forward::ForwardModel;
+use spectuner_mpi::source::{Component, Dust, NonLte, Placement, Profile, Zone};
 use spectuner_mpi::survey::fits::Image;
 
 #[test]
@@ -72,6 +75,89 @@ fn a_models_profile_and_zones_are_fitted_in_each_pixel() {
         assert!((horn[at] - 0.3 * (at % 5) as f32).abs() < 4.0 * error[at] && error[at] < 0.2, "{horn:?} {error:?}");
     }
     assert!(chi2.iter().all(|&chi2| chi2 < 1.4), "{chi2:?}");
+}
+
+#[test]
+fn molecules_that_share_a_dusty_zone_keep_columns_of_their_own() {
+    let (sandbox, mut sky) = unwritten(5, 0.0);
+    sky.change = |[x, y], all| {
+        let dust = Dust { size_arcsec: 1.0, t_k: 150.0, opacity: 0.7, beta: 1.5, lies: Placement::Mixed };
+        let columns_cm2 = [2e14 * 3f64.powi(x as i32), 1e17 / 2f64.powi(x as i32)];
+        for (molecule, column_cm2) in all.iter_mut().zip(columns_cm2) {
+            let gas = molecule.components[0].with_values([1.0, 150.0, column_cm2, 5.0, 6.0 * y as f64 - 12.0]);
+            molecule.components[0] = Component { zone: Some(Zone { number: 1, dust: Some(dust) }), ..gas };
+        }
+    };
+    sky.write(&sandbox.path("cube.fits"), &[], |_, _| ());
+    sandbox.write(
+        "model.toml",
+        r#"
+        v_lsr_kms = 5
+        [[zone]]
+        number = 1
+        size_arcsec = "fixed 1"
+        t_ex_k = 130
+        fwhm_kms = 4
+        offset_kms = 0
+        dust_opacity = "fixed 0.7"
+        [[molecule]]
+        species = "CH3CN"
+        components = [{ zone = 1, column_cm2 = 1e15 }]
+        [[molecule]]
+        species = "CH3CCH"
+        components = [{ zone = 1, column_cm2 = 1e17 }]
+        "#,
+    );
+    sandbox.ok(&[&MAP[..4], &["--from", "model.toml"]].concat());
+    for (nth, formula) in ["CH3CN", "CH3CCH"].into_iter().enumerate() {
+        let [columns, errors, velocities] = ["column_cm2", "column_error_cm2", "v_lsr_kms"]
+            .map(|name| values(&sandbox, &format!("results/maps/{formula}/{name}.fits")));
+        for at in 0..25 {
+            let truth = sky.truth(at % 5, at / 5)[nth].components[0];
+            let is_near = (f64::from(columns[at]) - truth.column_cm2).abs() < 4.0 * f64::from(errors[at]);
+            assert!(is_near && errors[at] < 0.3 * columns[at], "{formula} at {at}: {columns:?} {errors:?}");
+            assert!((f64::from(velocities[at]) - V_LSR_KMS - truth.offset_kms).abs() < 0.3, "{velocities:?}");
+        }
+    }
+}
+
+#[test]
+fn a_density_is_mapped_for_gas_out_of_lte() {
+    let sandbox = Sandbox::with_example();
+    sandbox.write("hc3n.dat", rotor_text("HC3N", 4549.0, 3.73, 25));
+    let mut sky = Sky::new(&catalog(&sandbox), &[("HCCCN", 3e14)], (145_450.0, 400), 4, 0.0);
+    let rates = RateFiles::open(&[sandbox.path("hc3n.dat")]).unwrap();
+    sky.entries.iter_mut().for_each(|entry| rates.attach(entry).unwrap());
+    sky.forward = ForwardModel::new(sky.forward.band.clone(), &sky.entries, V_LSR_KMS);
+    sky.change = |[x, y], all| {
+        let gas = all[0].components[0].with_values([100.0, 40.0, 3e14, 4.0, 5.0 * y as f64]);
+        all[0].components[0] = Component { non_lte: Some(NonLte::new(4e4 * 1.5f64.powi(x as i32))), ..gas };
+        all[0].members.truncate(1);
+    };
+    sky.write(&sandbox.path("cube.fits"), &[], |_, _| ());
+    let gas = "size_arcsec = 'fixed 100', t_kin_k = 'fixed 40', column_cm2 = 'fixed 3e14', fwhm_kms = 3, offset_kms = 0, \
+               n_h2_cm3 = 2e5";
+    sandbox.write("model.toml", format!("v_lsr_kms = 5\n[[molecule]]\nspecies = 'HC3N'\ncomponents = [{{ {gas} }}]"));
+    Ran::of(&mut sandbox.mpirun(2, &[&MAP[..4], &["--from", "model.toml", "--rates", "hc3n.dat"]].concat()))
+        .succeeded();
+    let [densities, errors, temperatures] = ["n_h2_cm3", "n_h2_error_cm3", "t_kin_k"]
+        .map(|name| values(&sandbox, &format!("results/maps/HCCCN/{name}.fits")));
+    for at in 0..16 {
+        let off = (densities[at] - 4e4 * 1.5f32.powi(at as i32 % 4)).abs();
+        assert!(off < 4.0 * errors[at] && off < 0.3 * densities[at], "{densities:?} {errors:?}");
+    }
+    assert_eq!(temperatures, [40.0; 16]);
+}
+
+#[test]
+fn limits_assume_the_gas_that_the_user_states() {
+    let (sandbox, _) = simulated(6, |_, _| ());
+    let limit = |flags: &[&str]| {
+        sandbox.ok(&[&MAP[..], flags, &["--force"]].concat());
+        ["column", "beam_column"].map(|stem| values(&sandbox, &format!("results/maps/CH3CN/{stem}_limit_cm2.fits"))[0])
+    };
+    let ([column, in_beam], [_, wide]) = (limit(&["--limit-size-arcsec=0.5"]), limit(&["--limit-fwhm-kms=20"]));
+    assert!((column / in_beam - 2.0).abs() < 1e-3 && wide > 1.3 * in_beam, "{column:e}, {in_beam:e}, {wide:e}");
 }
 
 const MODEL: &str = r#"
