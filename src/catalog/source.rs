@@ -93,10 +93,21 @@ fn cat_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// The catalogues' own tables, and then any text file that is one.
+fn tables_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_text = |file: &Path| file.extension().is_some_and(|end| ["txt", "html", "dat"].iter().any(|text| end.eq_ignore_ascii_case(text)));
+    let has_rows = |file: &Path| File::open(file).is_ok_and(|file| tables::read(file).is_ok());
+    let mut files = fs::read_dir(Path::new(".").join(folder))?.map(|item| Ok(item?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(|file| {
+        has_table_name(file) || (is_text(file) && kind(file).is_ok_and(|kind| kind == Kind::Table) && has_rows(file))
+    });
+    files.sort_by_key(|file| (!has_table_name(file), file.clone()));
+    Ok(files)
+}
+
 /// A row of a table that was given replaces one of a table in the folder.
 fn open_pickett(path: &Path, files: Vec<PathBuf>, folder: &Path, given: &[PathBuf], cache: &Path) -> Result<Index> {
-    let beside = tables::NAMES.iter().map(|name| folder.join(name)).filter(|table| table.is_file());
-    let table_files: Vec<PathBuf> = beside.chain(given.iter().cloned()).collect();
+    let table_files = [tables_in(folder)?, given.to_vec()].concat();
     Index::open(path, &[&files[..], &table_files].concat(), cache, |builder| {
         let mut table = Table::new();
         for file in &table_files {

@@ -189,7 +189,8 @@ fn the_partition_tables_own_names_are_understood() {
         );
         sandbox.write(&format!("mine/c0{tag}.cat"), row);
     }
-    sandbox.write("mine/partition_function.html", table);
+    sandbox.write("mine/table.txt", table);
+    sandbox.write("mine/README.txt", "The columns are lg(Q(300)) and so on.");
     let found = |typed: &[&str]| lines(&sandbox, &[typed, &["--catalog", "mine"]].concat()).len();
     assert_eq!(found(&["--range", "1,1e6"]), names.len());
     for typed in ["NH3", "ethylene glycol", "gGg-(CH2OH)2", "propanal", "c-C3H2", "KCN", "N2O;v=0;#1"] {

@@ -124,10 +124,18 @@ fn jagged(values: &[f32], noise: f32) -> usize {
     bad
 }
 
-/// How many leading channels lie in the band-pass's fall.
+/// How many leading channels lie in the band-pass's fall. That only rises inward, so a trough on the way is a line.
 fn sunken(values: &[f32], noise: f32) -> usize {
     let is_sunken = values.first().is_some_and(|&value| value < -5.0 * noise);
-    values.iter().position(|&value| value > -noise).filter(|_| is_sunken).unwrap_or(0)
+    let count = values.iter().position(|&value| value > -noise).filter(|_| is_sunken).unwrap_or(0);
+    let mut highest = 0;
+    for (at, &value) in values[..count].iter().enumerate() {
+        if value < values[highest] - 7.0 * noise {
+            return highest;
+        }
+        highest = if value > values[highest] { at } else { highest };
+    }
+    count
 }
 
 /// A sentence, and the names of the windows that it is about.

@@ -149,3 +149,12 @@ fn the_fast_transform_agrees_with_the_sum() {
         assert!((fast.re - sum(f64::cos)).abs() < 1e-9 && (fast.im - sum(f64::sin)).abs() < 1e-9);
     }
 }
+
+#[test]
+fn a_band_pass_is_trimmed_but_the_troughs_beside_it_are_kept() {
+    let trough = |at: usize, centre: f32| -40.0 * (-((at as f32 - centre) / 8.0).powi(2)).exp();
+    let fall = |at: usize| -0.02 * (50.0 - at as f32).max(0.0).powi(2);
+    let mut temp_k = noisy((0..1000).map(|at| fall(at) + trough(at, 972.0) + trough(at, 990.0)), 1);
+    assert!(super::blank_bad_edges(&mut temp_k, true));
+    assert!(temp_k[..30].iter().all(|temp| temp.is_nan()) && temp_k[50..997].iter().all(|temp| temp.is_finite()));
+}

@@ -104,8 +104,9 @@ fn carta_centre(preamble: &[&str]) -> Option<Direction> {
 }
 
 /// Of the circle with the region's area. An ellipse is given by its half axes, and a box by its sides.
+/// A spreadsheet doubles the marks for arcseconds.
 fn carta_radius_arcsec(preamble: &[&str]) -> Option<f64> {
-    let [shape, a, b] = find(preamble, pattern!(r#"(ellipse|rotbox)\(wcs:.*\[([0-9.]+)", *([0-9.]+)"\]"#))?;
+    let [shape, a, b] = find(preamble, pattern!(r#"(ellipse|rotbox)\(wcs:.*\[([0-9.]+)"+, *([0-9.]+)"+\]"#))?;
     let product = a.parse::<f64>().ok()? * b.parse::<f64>().ok()?;
     Some(if shape == "ellipse" { product } else { product / std::f64::consts::PI }.sqrt())
 }
