@@ -28,6 +28,7 @@ pub use kinship::{Isotope, Kin, kinship};
 pub use names::Names;
 pub use partition::{Partition, Tabulated};
 pub use select::Catalog;
+pub use versions::lesser_namesakes;
 
 use crate::collisions::Rates;
 use crate::physics::K_PER_MHZ;

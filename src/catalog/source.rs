@@ -95,9 +95,12 @@ fn cat_files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The catalogues' own tables, and then any text file that is one.
 fn tables_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_text = |file: &Path| file.extension().is_some_and(|end| ["txt", "html", "dat"].iter().any(|text| end.eq_ignore_ascii_case(text)));
+    let is_text = |file: &Path| {
+        file.extension().is_some_and(|end| ["txt", "html", "dat"].iter().any(|text| end.eq_ignore_ascii_case(text)))
+    };
     let has_rows = |file: &Path| File::open(file).is_ok_and(|file| tables::read(file).is_ok());
-    let mut files = fs::read_dir(Path::new(".").join(folder))?.map(|item| Ok(item?.path())).collect::<Result<Vec<_>>>()?;
+    let mut files =
+        fs::read_dir(Path::new(".").join(folder))?.map(|item| Ok(item?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| {
         has_table_name(file) || (is_text(file) && kind(file).is_ok_and(|kind| kind == Kind::Table) && has_rows(file))
     });

@@ -41,6 +41,18 @@ pub fn choose(mut versions: Vec<Version>) -> Vec<Entry> {
     chosen.into_iter().map(|version| version.entry).collect()
 }
 
+/// Marks the entries that share a name, but for its `#`, with a longer list.
+///
+/// They may be other electronic states, as SO a¹Δ is, so neither's column says anything of the other's.
+pub fn lesser_namesakes(entries: &[Entry]) -> Vec<bool> {
+    let stem = |at: usize| entries[at].name.split('#').next();
+    let mut longest_first: Vec<usize> = (0..entries.len()).collect();
+    longest_first.sort_by_key(|&at| Reverse(entries[at].lines.len()));
+    let (mut taken, mut is_lesser) = (BTreeSet::new(), vec![false; entries.len()]);
+    longest_first.into_iter().for_each(|at| is_lesser[at] = !taken.insert(stem(at)));
+    is_lesser
+}
+
 impl Version {
     /// What is left of it once an earlier one is taken. The earlier one keeps it, if it is its hyperfine twin.
     fn beside(mut self, earlier: &mut Self) -> Option<Self> {

@@ -166,6 +166,18 @@ fn hyperfine_structure_is_fitted_where_the_lines_resolve_it() {
 }
 
 #[test]
+fn a_molecule_is_found_when_another_list_has_taken_its_name() {
+    let sandbox = Sandbox::with_example();
+    let script = "UPDATE Transitions SET T_Name = 'HCCCN;v=0;#1' WHERE T_Name = 'HCCCN;v=0;';
+        CREATE TEMP TABLE p AS SELECT * FROM Partitionfunctions WHERE PF_Name = 'HCCCN;v=0;';
+        UPDATE p SET PF_Name = 'HCCCN;v=0;#1'; INSERT INTO Partitionfunctions SELECT * FROM p;
+        INSERT INTO Transitions VALUES ('HCCCN;v=0;', 95000, 6e-5, 13, 21, '10', '9')";
+    unpacked_example(&sandbox).execute_batch(script).unwrap();
+    let found = carriers(&sandbox, &["HCCCN;v=0;#1", "HCN"], 4.0, "85000,110000,0.5", &[]);
+    assert_eq!(found, ["HCN;v=0;", "HCCCN;v=0;#1", "HCCCN;v=0;#1", "HCCCN;v=0;#1"]);
+}
+
+#[test]
 fn atomic_carbon_is_found() {
     let sandbox = Sandbox::with_example();
     let script = "INSERT INTO Transitions VALUES ('12C', 492160.651, 7.99e-8, 0, 3, 'J = 1; ', 'J = 0; '),

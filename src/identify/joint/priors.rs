@@ -3,7 +3,7 @@
 use super::Kinds;
 use super::thresholds::*;
 use crate::catalog::chemistry::{Abundance, Enrichment, Expectation};
-use crate::catalog::{Entry, Kin, kinship};
+use crate::catalog::{Entry, Kin, kinship, lesser_namesakes};
 use crate::cores;
 use crate::forward::ForwardModel;
 use crate::settings::Settings;
@@ -80,9 +80,13 @@ impl SpeciesPriors {
         visibility: &[f64],
     ) -> Self {
         let first_series = entries.len() - series.len();
+        let is_apart = lesser_namesakes(entries);
         let each = cores::map(entries.iter().enumerate(), |(index, entry)| {
             let mut prior =
                 Prior::new(settings, kinds, entry, index.checked_sub(first_series).map(|place| series[place]));
+            if is_apart[index] {
+                prior.family_name = format!("only {}", entry.name);
+            }
             prior.role.alone *= visibility.get(index).map_or(1.0, |&share| {
                 (1.0 + (crate::tuned!(V0, HALF_SEEN_SHARE) / share).powf(FADING_POWER)).recip().max(LEAST_VISIBILITY)
             });
