@@ -5,26 +5,20 @@ use super::parents::Parents;
 use super::propagation::{self, Fits, Place};
 use super::{priors, totals};
 use crate::cores;
-use crate::forward::line_opacity;
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Ratio};
 use crate::inference::Variable;
-use crate::physics::{combined_kms, shifted_mhz};
 use crate::settings::Settings;
 use crate::source::Parameter;
 
 /// Fills in the verdicts of the entries that the groups hold, and the totals.
 pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
-    let places = propagation::places(findings.entries.len(), groups);
+    let places = propagation::places(findings, groups);
     let fits = Fits::new(settings, findings, groups);
     let modelled: Vec<usize> = (0..places.len()).filter(|&entry| !places[entry].is_empty()).collect();
     let parents = Parents::new(settings, &findings.entries, &modelled);
-    let opacities: Vec<Vec<f64>> = cores::map(places.iter().enumerate(), |(entry, own)| {
-        own.iter().map(|place| most_opacity(findings, entry, place)).collect()
-    });
     cores::map(findings.verdicts.iter_mut().filter(|verdict| modelled.contains(&verdict.entry)), |verdict| {
         let own = &places[verdict.entry];
-        let each = own.iter().zip(&opacities[verdict.entry]);
-        verdict.components = each.map(|(place, &opacity)| estimate(&fits, place, opacity)).collect();
+        verdict.components = own.iter().map(|place| estimate(&fits, place)).collect();
         let earlier = verdict.kin.as_ref().map(|kin| kin.parent).filter(|parent| modelled.contains(parent));
         let parent = earlier.or_else(|| parents.of(verdict.entry)).filter(|parent| *parent != verdict.entry);
         verdict.kin = parent.and_then(|parent| {
@@ -32,19 +26,10 @@ pub fn fill_in(settings: &Settings, findings: &mut Findings, groups: &[Group]) {
             Some(Ratio { parent, value, interval })
         });
     });
-    findings.totals = totals::of(settings, findings, &fits, &places, &opacities);
+    findings.totals = totals::of(settings, findings, &fits, &places);
 }
 
-/// At the centre of a component's thickest line in the band.
-fn most_opacity(findings: &Findings, entry: usize, Place { component, .. }: &Place) -> f64 {
-    let (entry, velocity_kms) = (&findings.entries[entry], combined_kms(findings.v_lsr_kms, component.offset_kms));
-    let is_seen =
-        |rest_mhz| entry.is_molecule() && findings.band.segment_at(shifted_mhz(rest_mhz, velocity_kms)).is_some();
-    let seen = entry.lines.iter().filter(|line| is_seen(line.rest_mhz));
-    seen.map(|line| line_opacity(entry, line, component)).fold(0.0, f64::max)
-}
-
-fn estimate(fits: &Fits, place: &Place, most_opacity: f64) -> Estimate {
+fn estimate(fits: &Fits, place: &Place) -> Estimate {
     let group = &fits.groups[place.group];
     let variables = place.values.map(|at| group.parameters.variables[at]);
     let sigmas = Parameter::VALUES.map(|parameter| fits.sigma(&fits.parameter(place, parameter)));
@@ -59,7 +44,7 @@ fn estimate(fits: &Fits, place: &Place, most_opacity: f64) -> Estimate {
     };
     let mut flags: Vec<Flag> = (0..5).filter(|&at| is_at_bound(variables[at])).map(Flag::AtBound).collect();
     flags.extend(is_at_bound(group.parameters.variables[place.ratio]).then_some(Flag::RatioAtBound));
-    flags.extend((most_opacity > 1.0).then_some(Flag::ThickLines));
+    flags.extend((place.opacity > 1.0).then_some(Flag::ThickLines));
     flags.extend(is_loose(Parameter::TEx).then_some(Flag::LooseTemperature));
     flags.extend(is_loose(Parameter::Size).then_some(Flag::SizeDegenerate));
     let Measured { value, interval } = fits.measured(&fits.beam_column_cm2(place));

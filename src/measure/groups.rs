@@ -4,13 +4,16 @@ use crate::catalog::{Entry, chemistry};
 use crate::identify::findings::Findings;
 use crate::inference::least_squares::{Fit, Fitted, Scatter};
 use crate::inference::{ParameterMap, Variable};
+use crate::physics::cmb_k;
 use crate::source::spec::{Constraint, MoleculeSpec};
-use crate::source::{Component, Layer, Member, Molecule};
+use crate::source::{Component, Layer, Member, Molecule, Parameter};
 
 /// A ratio that the lines do not fix, as under a thick parent, stays within about this many e-folds of its start.
 const RATIO_SIGMA: f64 = 0.7;
 /// How far a column may move if the run's bounds do not apply to it.
 const REACH: f64 = 1e3;
+/// The same for the temperature of a cloud that is warmer than the cosmic background.
+const CLOUD_REACH: f64 = 5.0;
 
 pub struct Group {
     /// The spec behind each part of the parameter map.
@@ -77,12 +80,17 @@ fn variable(spec: &MoleculeSpec, place: usize, parameter: usize, findings: &Find
     let component = &spec.molecule.components[place];
     let value = component.values()[parameter];
     let is_gas = !component.foreground && findings.entries[spec.molecule.members[0].entry].is_molecule();
+    let background_k = cmb_k(findings.v_lsr_kms);
+    let is_excited_cloud = component.foreground && value > 1.01 * background_k && crate::tuned!(NCT, 1.0) > 0.0;
     let mut bounds = findings.bounds;
     bounds[parameter] = match spec.constraints[place][parameter] {
         Constraint::Fixed => return Variable::fixed(value),
         Constraint::Within(bounds) => bounds,
         _ if is_gas => widened(bounds[parameter], component, parameter),
-        // The run's bounds are not meant for clouds and ionised gas, whose lines fix neither a size nor a temperature.
+        _ if parameter == Parameter::TEx as usize && is_excited_cloud => {
+            [(value / CLOUD_REACH).max(1.01 * background_k), value * CLOUD_REACH]
+        }
+        // The run's bounds are not meant for clouds and ionised gas, whose lines fix no size and seldom a temperature.
         _ if parameter < 2 => return Variable::fixed(value),
         _ => about(component, parameter),
     };

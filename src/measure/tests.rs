@@ -4,9 +4,10 @@ use super::limits::{Assumed, noise_column_cm2};
 use crate::catalog::{Catalog, Entry};
 use crate::executor::Serial;
 use crate::forward::ForwardModel;
-use crate::identify::findings::{Findings, Flag, Status, Verdict};
+use crate::identify::conditions::GUESSED_CONTINUUM;
+use crate::identify::findings::{Estimate, Findings, Flag, Status, Verdict};
 use crate::inference::{Descent, FixedModel, Likelihood, Objective, stream};
-use crate::settings::{Selection, Settings};
+use crate::settings::{Numbers, Selection, Settings};
 use crate::source::{Component, Layer, Member, Molecule};
 use crate::survey::band::Band;
 use crate::survey::{Beam, Survey, Window};
@@ -138,7 +139,9 @@ fn noise_column(findings: &Findings, component: &Component) -> f64 {
 }
 
 fn measure(findings: &mut Findings) {
-    super::run(&Settings::default(), findings, &[], &mut Serial::default()).unwrap();
+    // An injection has no error of calibration.
+    let numbers = Numbers { calibration_error: Some(0.0), window_calibration_error: Some(0.0), ..Numbers::default() };
+    super::run(&Settings { numbers, ..Settings::default() }, findings, &[], &mut Serial::default()).unwrap();
 }
 
 /// The errors of ln T and of the logarithm of the beam-averaged column, and whether their intervals hold the truth.
@@ -257,4 +260,75 @@ fn flags_and_ratios_say_what_the_lines_fix() {
     findings.molecules[0].components[0].t_ex_k = 118.0;
     measure(&mut findings);
     assert!(findings.verdicts[1].components[0].flags.contains(&Flag::AtBound(1)));
+}
+
+/// Findings for an exact spectrum of one molecule, whose members are all accepted and start from `start_ratios`.
+fn observing(
+    entries: Vec<Entry>,
+    gas: Component,
+    [true_ratios, start_ratios]: [&[f64]; 2],
+    continuum_k: f64,
+) -> Findings {
+    let Field { mut findings, .. } = simulated();
+    findings.band.segments.iter_mut().for_each(|segment| segment.continuum_k = continuum_k);
+    let molecule = |ratios: &[f64]| Molecule {
+        members: ratios.iter().enumerate().map(|(entry, &ratio)| Member { entry, ratio }).collect(),
+        components: vec![gas],
+    };
+    findings.band.data_k =
+        ForwardModel::new(findings.band.clone(), &entries, 0.0).spectrum(molecule(true_ratios).layers());
+    let verdicts = (0..entries.len()).map(|entry| Verdict { entry, status: Status::Accepted, ..Verdict::default() });
+    Findings { verdicts: verdicts.collect(), entries, molecules: vec![molecule(start_ratios)], ..findings }
+}
+
+fn entry_of(species: &str) -> Entry {
+    simulated().findings.entries.into_iter().find(|entry| entry.formula() == species).unwrap()
+}
+
+#[test]
+fn a_state_has_its_ground_states_column_unless_it_demands_a_vibrational_temperature() {
+    let (ground, energy_k) = (entry_of("CH3CN"), 500.0);
+    let mut state = Entry { name: "CH3CN;v8=1;".into(), ..ground.clone() };
+    for line in &mut state.lines {
+        (line.rest_mhz, line.e_low_k) = (1.003 * line.rest_mhz, line.e_low_k + energy_k);
+    }
+    let gas = Component::from_values([10.0, 150.0, 1e16, 5.0, 0.0], false);
+    let of_state = |true_ratio: f64| {
+        let mut findings = observing(vec![ground.clone(), state.clone()], gas, [&[1.0, true_ratio], &[1.0, 1.5]], 0.0);
+        measure(&mut findings);
+        findings.totals.remove(1)
+    };
+    let tied = of_state(1.0);
+    assert!((tied.ratio.unwrap().value - 1.0).abs() < 1e-9 && tied.t_vib_k.is_none(), "{tied:?}");
+    let pumped = of_state((energy_k / 150.0 - energy_k / 250.0f64).exp());
+    assert!((pumped.t_vib_k.unwrap().value - 250.0).abs() < 15.0, "{pumped:?}");
+}
+
+#[test]
+fn a_column_owns_up_to_a_guessed_continuum() {
+    let cloud = Component::from_values([1.0, 8.0, 1e14, 5.0, 0.0], true);
+    let mut stated = observing(vec![entry_of("CH3CCH")], cloud, [&[1.0]; 2], 20.0);
+    let mut guessed = Findings { assumptions: vec![GUESSED_CONTINUUM.into()], ..stated.clone() };
+    measure(&mut stated);
+    measure(&mut guessed);
+    let [sure, unsure] = [&stated, &guessed].map(|findings| findings.totals[0].beam_column_cm2.unwrap());
+    assert!(
+        (sure.value / 1e14 - 1.0).abs() < 0.1 && sure.e_folds() < 0.5 && unsure.e_folds() > 1.0,
+        "{sure:?} {unsure:?}"
+    );
+    assert!(guessed.totals[0].reason.contains("continuum_k"));
+}
+
+#[test]
+fn a_candidate_has_no_upper_limit_if_it_fits_a_bright_line() {
+    for (column_cm2, has_limit) in [(1e16, false), (1e13, true)] {
+        let gas = Component::from_values([20.0, 100.0, column_cm2, 5.0, 0.0], false);
+        let mut findings =
+            Findings { molecules: Vec::new(), ..observing(vec![entry_of("OCS")], gas, [&[1.0]; 2], 0.0) };
+        let components = vec![Estimate::new(gas, &findings.band)];
+        findings.verdicts[0] = Verdict { status: Status::Candidate, components, ..Verdict::default() };
+        measure(&mut findings);
+        let Verdict { upper_limit, reason, .. } = &findings.verdicts[0];
+        assert_eq!([upper_limit.is_some(), !reason.contains("no upper limit")], [has_limit; 2]);
+    }
 }

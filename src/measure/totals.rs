@@ -32,25 +32,16 @@ pub struct Row<'a> {
     pub total: Total,
 }
 
-/// `places` and `opacities` are by entry, and then by component.
-pub(super) fn of(
-    settings: &Settings,
-    findings: &Findings,
-    fits: &Fits,
-    places: &[Vec<Place>],
-    opacities: &[Vec<f64>],
-) -> Vec<Total> {
+/// `places` are by entry.
+pub(super) fn of(settings: &Settings, findings: &Findings, fits: &Fits, places: &[Vec<Place>]) -> Vec<Total> {
     let row = |verdict: &Verdict| {
         let own = &places[verdict.entry];
-        let counted = own
-            .iter()
-            .zip(&opacities[verdict.entry])
-            .filter(|(place, _)| place.component.foreground == only_absorbs(own));
+        let counted = own.iter().filter(|place| place.component.foreground == only_absorbs(own));
         let total = Total {
             entry: verdict.entry,
             parent: verdict.kin.as_ref().map(|kin| kin.parent),
             ratio: verdict.kin.as_ref().map(|kin| Measured { value: kin.value, interval: kin.interval }),
-            most_opacity: counted.map(|(_, opacity)| *opacity).reduce(f64::max),
+            most_opacity: counted.map(|place| place.opacity).reduce(f64::max),
             ..Total::default()
         };
         let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: own, total };
@@ -136,14 +127,15 @@ impl Row<'_> {
         let thicknesses = counted.filter_map(|place| self.fits.groups[place.group].fitted.as_ref()?.least_thickness);
         let thickness = thicknesses.reduce(f64::min).filter(|_| column.interval.is_some()).unwrap_or(0.0);
         let hidden = self.hidden_if_smaller(thickness);
-        if thickness > crate::tuned!(NSAT, SATURATED).ln() {
+        let doubt = match hidden {
+            _ if thickness > SATURATED.ln() => Some("It is seen only in saturated lines"),
+            _ if self.is_self_absorbed() => Some("It is seen only in self-absorbed lines"),
+            None => Some("Its lines may be saturated, as they do not fix a size"),
+            Some(_) => None,
+        };
+        if let Some(doubt) = doubt {
             self.total.least_beam_column_cm2 = Some(column.value * (-thickness.max(2.0 * column.e_folds())).exp());
-            self.note("It is seen only in saturated lines, which give no more than a lower limit on its column.");
-        } else if hidden.is_none() {
-            self.total.least_beam_column_cm2 = Some(column.value * (-thickness.max(column.e_folds())).exp());
-            self.note(
-                "Its lines may be saturated, as they do not fix a size, so they give a lower limit on its column.",
-            );
+            self.note(format!("{doubt}, so its column is a lower limit."));
         } else if column.e_folds() > LOOSEST {
             self.note("Its lines do not fix a column.");
         } else {
@@ -173,17 +165,30 @@ impl Row<'_> {
         (absorbed < 1.0 || sigma < LOOSE).then(|| (exact - linear).max(0.0))
     }
 
+    /// Whether its own cloud lies over its lines, and it has neither many lines nor kin to say what is behind that.
+    fn is_self_absorbed(&self) -> bool {
+        let (clouds, emitting): (Vec<&Place>, Vec<&Place>) =
+            self.places.iter().partition(|place| place.component.foreground);
+        let is_hidden = |place: &&Place| {
+            let (gas, group) = (place.component, &self.fits.groups[place.group]);
+            let covers = |cloud: &&Place| {
+                cloud.opacity > 1.0 && (cloud.component.offset_kms - gas.offset_kms).abs() < gas.fwhm_kms
+            };
+            let is_alone = group.parameters.parts[place.part[0]].members.len() == 1;
+            is_alone && group.fitted.as_ref().is_some_and(|fitted| fitted.witnesses < 1.0) && clouds.iter().any(covers)
+        };
+        emitting.iter().any(is_hidden)
+    }
+
     fn take_temperature(&mut self, estimates: &[Estimate]) {
-        let emitting = || estimates.iter().filter(|estimate| !estimate.component.foreground);
+        let counted = || estimates.iter().filter(|estimate| estimate.component.foreground == only_absorbs(self.places));
         // A component with less of the column than this hardly moves the mean.
-        let least_cm2 = 0.1 * emitting().map(|estimate| estimate.beam_column_cm2).sum::<f64>();
-        let weighty = || emitting().filter(|estimate| estimate.beam_column_cm2 >= least_cm2);
-        if only_absorbs(self.places) {
+        let least_cm2 = 0.1 * counted().map(|estimate| estimate.beam_column_cm2).sum::<f64>();
+        let weighty = || counted().filter(|estimate| estimate.beam_column_cm2 >= least_cm2);
+        if only_absorbs(self.places) && weighty().all(|estimate| estimate.intervals[Parameter::TEx].is_none()) {
             self.note("It is seen only in absorption, so its temperature is assumed.");
         } else if weighty().all(|estimate| estimate.flags.contains(&Flag::LooseTemperature)) {
-            self.note(
-                "Its lines do not fix a temperature, so its column rests on that of the source's other molecules.",
-            );
+            self.note("Its lines do not fix a temperature, so the fit assumes one like that of similar gas.");
         } else if weighty().any(|estimate| estimate.flags.contains(&Flag::AtBound(Parameter::TEx as usize))) {
             self.note("Its temperature is on a bound, so it is not given.");
         } else {

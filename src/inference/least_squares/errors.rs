@@ -5,7 +5,7 @@
 //! rank two, U Uᵀ, to a diagonal W⁻¹. By Woodbury's identity the inverse is W − W U (1 + UᵀW U)⁻¹ UᵀW.
 
 use super::scatter::{ResidualStats, Scatter, Witness};
-use super::trends::{Character, LEAST_REAL_SCATTER, TRENDS};
+use super::trends::{Character, TRENDS};
 use crate::forward::Workspace;
 use crate::inference::{FixedModel, Quadratic};
 use crate::survey::band::{BLOCK, Band};
@@ -84,7 +84,7 @@ impl<'a> Errors<'a> {
         own: Scatter,
         usual: Scatter,
     ) -> Self {
-        let structure = (usual.strength / LEAST_REAL_SCATTER).min(1.0);
+        let structure = usual.structure();
         let usual = Scatter {
             strength: usual.strength.max(structure * BLENDS.strength),
             shape: usual.shape.max(structure * BLENDS.shape),

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 /// How far, in e-folds, one molecule's scatter is expected to be from that of the whole source.
 const SPREAD: f64 = 0.6;
 const BOUNDS: [f64; 2] = [0.005, 0.7];
+/// The lines of real sources scatter in strength by more than this.
+const LEAST_REAL: f64 = 0.05;
 /// So many witnesses are worth lending to another core.
 const PIECE_WITNESSES: usize = 16_384;
 
@@ -16,6 +18,13 @@ pub struct Scatter {
     pub strength: f64,
     /// Of each of its channels, beyond that.
     pub shape: f64,
+}
+
+impl Scatter {
+    /// From 0 for uniform gas to 1 for gas with the gradients of a real source.
+    pub fn structure(&self) -> f64 {
+        (self.strength / LEAST_REAL).min(1.0)
+    }
 }
 
 /// A residual in units of its expected size.

@@ -14,8 +14,6 @@ const THINNING: f64 = 16.0;
 const WARMING: f64 = 0.1;
 /// The thicknesses at which the curve of growth may bend: opacities of about 1.5 and 7.
 const BENDS: [f64; 2] = [0.45, 1.2];
-/// A source whose lines scatter from the model by less than this is as much nearer to uniform gas.
-pub const LEAST_REAL_SCATTER: f64 = 0.05;
 
 /// Where one line lies on the curve of growth and in the population diagram.
 #[derive(Clone, Copy, Debug, Default)]

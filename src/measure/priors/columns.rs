@@ -15,6 +15,8 @@ const CEILING_SIGMA: f64 = 0.3;
 const MOST_RISE: f64 = 1.5;
 /// A component that is this much warmer than the main one shows its column in lines from high levels.
 const WARMER: f64 = 1.3;
+/// Not even a cloud's CO is much thicker than this.
+const MOST_CLOUD_OPACITY: f64 = 100.0;
 
 /// The slopes of a component's beam-averaged column, in the logarithm, times a weight.
 fn terms(part: &Part, place: usize, gas: &Component, beam_arcsec: f64, weight: f64) -> [(usize, f64); 2] {
@@ -54,7 +56,9 @@ pub fn shares(forward: &ForwardModel, parameters: &ParameterMap, entries: &[Entr
     for (part, molecule) in emitting(parameters, entries).filter(|(_, molecule)| molecule.components.len() > 1) {
         let emits = molecule.components.iter().enumerate().filter(|(_, gas)| !gas.foreground);
         let mut fluxes: Vec<_> = emits.map(|(place, gas)| (place, gas, flux(forward, &molecule, gas))).collect();
-        fluxes.sort_by(|a, b| b.2.total_cmp(&a.2));
+        // The main component is bright, but not by a column that is out of all proportion.
+        let rank = |&(_, gas, flux): &(usize, &Component, f64)| flux.powi(3) / gas.beam_column_cm2(beam_arcsec);
+        fluxes.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         let (first, main, most) = fluxes[0];
         for &(place, gas, flux) in fluxes.iter().skip(1).filter(|_| most > 0.0) {
             let expected_cm2 = main.beam_column_cm2(beam_arcsec) * (flux / most).max(1e-3);
@@ -68,6 +72,19 @@ pub fn shares(forward: &ForwardModel, parameters: &ParameterMap, entries: &[Entr
                     ..link(parameters, &terms, rise, crate::tuned!(NL, CEILING_SIGMA))
                 });
             }
+        }
+    }
+    links
+}
+
+/// Holds each cloud under the column at which its thickest line is opaque, as nothing behind that shows.
+pub fn opaque_clouds(forward: &ForwardModel, parameters: &ParameterMap) -> Vec<Link> {
+    let mut links = Vec::new();
+    for (part, molecule) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())) {
+        for (&(values, _), layer) in part.components.iter().zip(molecule.layers()).filter(|(own, _)| own.1.foreground) {
+            let rise = (crate::tuned!(NCO, MOST_CLOUD_OPACITY) / forward.most_opacity(&layer).max(1e-6)).ln();
+            let ceiling = link(parameters, &[(values[Parameter::Column], 1.0)], rise, 1.0);
+            links.push(Link { is_ceiling: true, ..ceiling });
         }
     }
     links

@@ -67,8 +67,12 @@ impl<'a> Priors<'a> {
         self.gas.update(groups);
         isotopes::update(&self.isotopes, groups);
         cores::map(groups.iter_mut().zip(&self.ceilings), |(group, ceilings)| {
-            group.parameters.links =
-                [columns::shares(forward, &group.parameters, self.entries), ceilings.clone()].concat();
+            group.parameters.links = [
+                columns::shares(forward, &group.parameters, self.entries),
+                columns::opaque_clouds(forward, &group.parameters),
+                ceilings.clone(),
+            ]
+            .concat();
         });
         self.states.iter_mut().for_each(|state| state.tie(self.entries, groups));
     }
