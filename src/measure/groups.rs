@@ -83,6 +83,9 @@ fn variable(spec: &MoleculeSpec, place: usize, parameter: usize, findings: &Find
     let background_k = cmb_k(findings.v_lsr_kms);
     let is_excited_cloud = component.foreground && value > 1.01 * background_k && crate::tuned!(NCT, 1.0) > 0.0;
     let mut bounds = findings.bounds;
+    if component.non_lte.is_some() {
+        bounds[1] = crate::source::NonLte::bounds_k(bounds[1]);
+    }
     bounds[parameter] = match spec.constraints[place][parameter] {
         Constraint::Fixed => return Variable::fixed(value),
         Constraint::Within(bounds) => bounds,

@@ -79,12 +79,8 @@ pub fn run(
     let restored = known::restore(known, &mut findings.molecules);
     non_lte::attach(settings, findings)?;
     let mut measurer = Measurer::new(findings, executor);
-    // The paper's model has no zones, a user's stays as it is, and gas out of LTE is not the core's.
-    if settings.numbers.zones != Some(false)
-        && settings.method == Method::Joint
-        && known.is_empty()
-        && settings.rates.is_empty()
-    {
+    // The paper's model has no zones, and a user's stays as it is.
+    if settings.numbers.zones != Some(false) && settings.method == Method::Joint && known.is_empty() {
         let sentence = thick_core::adopt(&measurer.forward, findings);
         findings.assumptions.extend(sentence);
     }

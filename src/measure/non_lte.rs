@@ -4,7 +4,7 @@ use super::groups::{self, Group};
 use super::tasks::FitTask;
 use super::{DESCENTS, Measurer, USUAL, layers};
 use crate::catalog::rates::{Form, RateFiles};
-use crate::collisions::STRONG_MASER_TAU;
+use crate::collisions::{Cloud, STRONG_MASER_TAU};
 use crate::cores;
 use crate::forward::line_opacity;
 use crate::identify::findings::{Estimate, Findings};
@@ -18,11 +18,10 @@ use std::collections::BTreeSet;
 
 /// The least fall in Akaike's criterion, χ² plus 2 for each parameter. For a density alone, that is 3σ.
 const LEAST_MERIT: f64 = 7.0;
-/// Cosmic rays keep molecular gas warmer than this, so a lower excitation temperature is by itself not LTE.
-const COLDEST_GAS_K: f64 = 6.0;
+/// Gas that fills a beam is seldom colder than this, so a lower excitation temperature is by itself not LTE.
+const TOO_COLD_K: f64 = 8.0;
 /// Such a molecule leaves LTE unless that fits worse by this much.
 const MOST_LOSS_IF_TOO_COLD: f64 = 4.0;
-const HOTTEST_GAS_K: f64 = 1000.0;
 /// The fits start at these multiples of the excitation temperature, since warm thin gas and cool dense gas look alike.
 const WARMINGS: [f64; 3] = [1.2, 2.5, 6.0];
 pub const ASSUMPTION: &str = "Out of LTE:";
@@ -55,7 +54,9 @@ pub fn adopt(
 ) -> Result<bool> {
     let has_rates = |member: &Member| !findings.entries[member.entry].rates.is_empty();
     let is_tried = |spec: &MoleculeSpec| {
+        // A molecule that the user has constrained stays as it was written.
         has_rates(&spec.molecule.members[0])
+            && *spec == spec.molecule.clone().into()
             && spec
                 .molecule
                 .components
@@ -141,7 +142,7 @@ fn better(
     let Some(best) = merits.iter().position(|&merit| merit > most - 1.0).map(|at| at + 1) else { return Ok(None) };
     let is_too_cold = maps[0].parts[0].components.iter().all(|(values, _)| {
         let at = values[Parameter::TEx];
-        maps[0].variables[at].value(fits[0].x[at] + fits[0].covariance(at, at).sqrt()) < COLDEST_GAS_K
+        maps[0].variables[at].value(fits[0].x[at] + fits[0].covariance(at, at).sqrt()) < TOO_COLD_K
     });
     log::debug!("{}: collision rates lower Akaike's criterion by {most:.1}", findings.entries[own[0].entry].name);
     let least = if is_too_cold { -MOST_LOSS_IF_TOO_COLD - 2.0 * (count(best) - count(0)) } else { LEAST_MERIT };
@@ -171,10 +172,11 @@ fn start(
     let entry = &findings.entries[members[0].entry];
     let has_both_forms = entry.linked_rates().iter().filter(|linked| linked.form != Form::Whole).count() == 2;
     let form_ratio = has_both_forms.then(|| entry.usual_form_ratio());
+    let [coldest_k, hottest_k] = NonLte::bounds_k(findings.bounds[Parameter::TEx]);
     let molecule = |half_decades: i32| {
         let non_lte = Some(NonLte { form_ratio, ..NonLte::new(10f64.powf(0.5 * f64::from(half_decades))) });
         let warmed = |gas: &Component| Component {
-            t_ex_k: (warming * gas.t_ex_k.max(COLDEST_GAS_K)).min(0.9 * HOTTEST_GAS_K),
+            t_ex_k: (warming * gas.t_ex_k.max(TOO_COLD_K)).clamp(coldest_k, hottest_k),
             non_lte,
             ..*gas
         };
@@ -182,11 +184,7 @@ fn start(
     };
     let gain = |half_decades| measurer.gain(fixed, &molecule(half_decades).layers().collect::<Vec<_>>());
     let best = (5..=17).map(|half_decades| (gain(half_decades), half_decades)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let mut spec = MoleculeSpec::from(molecule(best.map_or(10, |best| best.1)));
-    for constraints in &mut spec.constraints {
-        constraints[Parameter::TEx] = Constraint::Within([COLDEST_GAS_K, HOTTEST_GAS_K]);
-    }
-    spec
+    molecule(best.map_or(10, |best| best.1)).into()
 }
 
 /// A sentence for each component that is out of LTE.
@@ -211,6 +209,11 @@ pub fn describe(findings: &Findings) -> Vec<String> {
                 files.join(" and "),
                 geometry.name(),
             );
+            let cloud = Cloud::new(gas.t_ex_k, n_h2_cm3, gas.column_cm2, gas.fwhm_kms);
+            let mut ranges_k = entry.rates.iter().map(|rates| rates.range_k(&cloud));
+            if let Some([low, high]) = ranges_k.find(|&[low, high]| !(low..=high).contains(&gas.t_ex_k)) {
+                sentence += &format!(" The rates cover {low} to {high} K, so those at the nearer end are used.");
+            }
             if entry.lines.iter().any(|line| line_opacity(entry, line, gas) < STRONG_MASER_TAU) {
                 sentence += " One of its lines is a strong maser, for which the model does not hold.";
             }

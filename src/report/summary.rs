@@ -64,6 +64,8 @@ fn cells(findings: &Findings, total: &Total, lines: usize) -> [String; 6] {
         let decimals = (1.0 - measured.value.log10().floor()).clamp(0.0, 9.0) as usize;
         with_error(format!("{:.decimals$}", measured.value), measured)
     };
+    let isotopes = total.isotope_ratio.map(|ratio| format!("{} = {}", total.isotopes, plain(ratio)));
+    let density = total.n_h2_cm3.map(|density| format!("T is kinetic, n(H2) = {} cm-3", power(density)));
     let least = || total.least_beam_column_cm2.map_or("-".into(), |cm2| format!("> {cm2:.1e}"));
     [
         findings.entries[total.entry].name.clone(),
@@ -71,7 +73,7 @@ fn cells(findings: &Findings, total: &Total, lines: usize) -> [String; 6] {
         total.t_ex_k.map_or("-".into(), plain),
         total.beam_column_cm2.map_or_else(least, power),
         total.abundance.map(power).unwrap_or_default(),
-        total.isotope_ratio.map(|ratio| format!("{} = {}", total.isotopes, plain(ratio))).unwrap_or_default(),
+        Vec::from_iter(isotopes.into_iter().chain(density)).join(", "),
     ]
 }
 

@@ -13,6 +13,14 @@ pub struct NonLte {
 }
 
 impl NonLte {
+    /// Cosmic rays keep molecular gas warmer than this, even at the centre of a starless core.
+    pub const COLDEST_K: f64 = 6.0;
+
+    /// Those of a fit's kinetic temperature, from those of an excitation temperature.
+    pub fn bounds_k([low, high]: [f64; 2]) -> [f64; 2] {
+        [Self::COLDEST_K.clamp(low, high), high]
+    }
+
     /// A sphere, with the usual ratio of forms.
     pub fn new(n_h2_cm3: f64) -> Self {
         Self { n_h2_cm3, geometry: Geometry::Sphere, form_ratio: None }

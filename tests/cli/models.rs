@@ -191,6 +191,15 @@ fn molfit_files_mean_what_the_same_model_in_toml_does() {
 }
 
 #[test]
+fn a_redshift_is_the_same_as_its_velocity() {
+    let sandbox = Sandbox::with_example();
+    // This puts J = 12-11 in the window of J = 5-4.
+    let [by_redshift_k, by_velocity_k] = ["redshift = 1.4", "v_lsr_kms = 174878.933833"]
+        .map(|key| computed_k(&sandbox, "a.toml", &format!("{key}\n{}", molecule("CH3CN;v=0;", &[GAS])), &[]));
+    assert!(by_redshift_k.iter().any(|&k| k > 10.0) && misfit(&by_redshift_k, &by_velocity_k) < 1e-4);
+}
+
+#[test]
 fn a_mistake_in_a_zone_or_a_name_is_reported_with_its_line() {
     let sandbox = Sandbox::with_example();
     let with = |head: &str, keys: &str| format!("{head}\n{}", molecule("OCS", &[&format!("{GAS}{keys}")]));

@@ -49,7 +49,11 @@ fn a_run_leaves_lte_only_where_the_lines_call_for_it() {
     observe(&sandbox, &model("HC3N", "t_kin_k = 20, n_h2_cm3 = 1e4"));
     run(&sandbox, &["--rates=rates"]);
     assert_is_the_truth(&components(&sandbox, "results"));
-    assert!(sandbox.rows("results/species.csv")[0]["n_h2_cm3"].parse::<f64>().unwrap() > 5e3);
+    for table in ["results/species.csv", "results/totals.csv"] {
+        let [low, high] =
+            ["n_h2_low_cm3", "n_h2_high_cm3"].map(|key| sandbox.rows(table)[0][key].parse::<f64>().unwrap());
+        assert!((4e3..1e4).contains(&low) && (1e4..2.5e4).contains(&high), "{table}: {low} to {high}");
+    }
     assert_mentions(&sandbox.read("results/model.toml"), &["t_kin_k = ", "n_h2_cm3 = ", "hc3n.dat"]);
 
     // The results hold the rates, so they can be fitted and drawn again when the files are gone.

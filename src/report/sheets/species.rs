@@ -5,20 +5,20 @@ use super::{Builder, Sheet, Sources, flags};
 use crate::identify::findings::{Estimate, Flag, Status, Verdict};
 use crate::physics::combined_kms;
 use crate::report::typeset::{Measure, significant};
-use crate::source::{Choice, Component, Parameter};
+use crate::source::{Choice, Parameter};
 
 pub(super) const INTERVALS: &str = "Intervals are 68 %, and one that is wide or lopsided is given as a range.";
 
 /// What a component has beyond its five values, as a sentence.
-fn structure(gas: &Component) -> Option<String> {
+fn structure(Estimate { component: gas, extra_intervals, .. }: &Estimate) -> Option<String> {
     // A tabulated profile goes on to list its heights.
     let first_word = |text: String| text.split(' ').next().unwrap_or_default().to_owned();
     let choices =
         Choice::ALL.into_iter().filter_map(|choice| Some((choice.name().to_owned(), first_word(gas.chosen(choice)?))));
-    let numbers = gas
-        .numbers()
-        .skip(Parameter::VALUES.len())
-        .map(|(parameter, value)| (parameter.name(), Measure::new(value, None).plain()));
+    let numbers = gas.numbers().skip(Parameter::VALUES.len()).map(|(parameter, value)| {
+        let measure = if parameter.describe().is_log { Measure::positive } else { Measure::new };
+        (parameter.name(), measure(value, extra_intervals.get(&parameter).copied()).plain())
+    });
     let part = |(name, value): (String, String)| {
         let (symbol, unit) = parameter_label(&name);
         format!("{symbol} {value} {unit}").trim_end().to_owned()
@@ -98,8 +98,7 @@ impl Sources<'_> {
             .on_screen()
             .note(|row| {
                 let reason = (row.1 == 0 && status == Status::Candidate).then(|| row.0.reason.clone());
-                Vec::from_iter(reason.into_iter().chain(estimate(row).and_then(|fit| structure(&fit.component))))
-                    .join(" ")
+                Vec::from_iter(reason.into_iter().chain(estimate(row).and_then(structure))).join(" ")
             })
             .titled(id, title, caption)
     }

@@ -20,6 +20,7 @@ type Keys = BTreeMap<String, Spanned<Value>>;
 struct File {
     format_version: Option<u32>,
     v_lsr_kms: Option<Spanned<f64>>,
+    redshift: Option<Spanned<f64>>,
     #[serde(default, deserialize_with = "crate::settings::one_or_many")]
     catalog: Vec<PathBuf>,
     #[serde(default, deserialize_with = "crate::settings::one_or_many")]
@@ -104,7 +105,10 @@ pub(super) fn parse(text: &str) -> Result<ModelFile> {
             zone.line
         );
     }
-    let v_lsr_kms = file.v_lsr_kms.map(|kms| super::checked_v_lsr_kms(reader.line(kms.span()), *kms.get_ref()));
+    ensure!(file.v_lsr_kms.is_none() || file.redshift.is_none(), "give v_lsr_kms or redshift, but not both");
+    let by_redshift = file.redshift.map(|z| Spanned::new(z.span(), crate::physics::radio_kms(z.into_inner())));
+    let v_lsr_kms =
+        file.v_lsr_kms.or(by_redshift).map(|kms| super::checked_v_lsr_kms(reader.line(kms.span()), *kms.get_ref()));
     Ok(ModelFile {
         v_lsr_kms: v_lsr_kms.transpose()?,
         catalog: file.catalog,
