@@ -121,7 +121,7 @@ impl Wave<'_> {
     /// A column that is more than the molecule is known to reach is drawn back towards that.
     fn variables(&self, entry: usize, component: &Component, is_alone: bool) -> [Variable; 5] {
         let mut variables = self.gas_of(entry).variables(component, is_alone, self.columns_cm2(entry, component));
-        let excess = self.excess(&Layer { entry, component: *component });
+        let excess = self.excess(&Layer { entry, component: *component }, self.context.h2_cm2);
         if excess > 1.0 {
             variables[2] = variables[2].expecting(component.column_cm2 / excess, EXCESS_E_FOLDS);
         }
@@ -129,8 +129,8 @@ impl Wave<'_> {
     }
 
     /// A layer's abundance over the most that its entry is known to reach.
-    fn excess(&self, Layer { entry, component }: &Layer) -> f64 {
-        let most_cm2 = self.context.h2_cm2 * self.context.ceilings[*entry].at(component.t_ex_k);
+    fn excess(&self, Layer { entry, component }: &Layer, h2_cm2: f64) -> f64 {
+        let most_cm2 = h2_cm2 * self.context.ceilings[*entry].at(component.t_ex_k);
         component.beam_column_cm2(self.gas_of(*entry).beam_arcsec) / most_cm2
     }
 
@@ -140,7 +140,7 @@ impl Wave<'_> {
             * layers
                 .iter()
                 .filter(|layer| !layer.component.foreground)
-                .map(|layer| self.excess(layer))
+                .map(|layer| self.excess(layer, self.context.usual_h2_cm2))
                 .fold(1.0, f64::max)
                 .ln()
     }

@@ -48,10 +48,11 @@ impl Solver<'_> {
             let (count, gain, first) =
                 (family.emission.components.len(), self.gain_of(family), family.layers()[0].entry);
             let most = if self.entries[first].is_molecule() { MOST_COMPONENTS } else { 1 };
+            let has_signal = gain > GROWING_GAIN || self.records[first].evidence.is_striking;
             let is_stale = self.grown_at.get(&index).is_none_or(|then| (gain - then).abs() > STALE_SHARE * then);
             let least = match self.priors.roles[first].components {
                 Some(wanted) if grow && count < wanted => f64::NEG_INFINITY,
-                None if grow && count < most && gain > GROWING_GAIN && is_stale => GROWING_SHARE * gain,
+                None if grow && count < most && has_signal && is_stale => GROWING_SHARE * gain,
                 None if !grow && count > 1 => -GROWING_SHARE * gain / 2.0,
                 _ => continue,
             };

@@ -2,7 +2,7 @@
 
 use super::scan::lone_component;
 use super::thresholds::*;
-use super::{Evidence, Family, Outcome, Tie, Wave};
+use super::{Evidence, Family, Gas, Outcome, Tie, Wave};
 use crate::cores;
 use crate::inference::{Descent, Objective, ParameterMap, Variable};
 use crate::source::{Component, Layer, Member, Molecule};
@@ -154,13 +154,14 @@ impl Search {
         let is_saturated = |family: &Family| wave.forward.most_opacity(&family.layers()[0]) > SATURATED;
         let main = self.family.layers()[0];
         let most_ratio = wave.ratio(&Member { entry: self.entry, ratio }, main.entry).bounds[1].exp();
-        let beam_arcsec = wave.gas_of(main.entry).beam_arcsec;
+        let gas @ &Gas { beam_arcsec, .. } = wave.gas_of(main.entry);
         let has_room = match is_saturated(&self.family) {
             true => own.column_cm2 < most_ratio * main.component.column_cm2,
-            // Self-absorption can also move a parent's line by a part of its width.
+            // Self-absorption can also move a parent's line off the source's velocity, by a part of its width.
             false => {
                 own.beam_column_cm2(beam_arcsec) < most_ratio * main.component.beam_column_cm2(beam_arcsec)
                     && (own.offset_kms - main.component.offset_kms).abs() < main.component.fwhm_kms
+                    && (own.offset_kms - gas.offset_kms).abs() < (main.component.offset_kms - gas.offset_kms).abs()
             }
         };
         if has_room {

@@ -103,6 +103,7 @@ impl State {
             expectations: priors.expectations.clone(),
             ceilings: priors.ceilings.clone(),
             h2_cm2: f64::INFINITY,
+            usual_h2_cm2: f64::INFINITY,
             seed: settings.seed,
         };
         let families = vec![Family::default(); priors.families.len()];
@@ -212,7 +213,8 @@ impl State {
         };
         let mut least_h2_cm2: Vec<f64> = families.iter().filter_map(least_h2_cm2).filter(|&cm2| cm2 > 0.0).collect();
         if mains.len() >= 2 {
-            self.context.h2_cm2 = quantile(&mut least_h2_cm2, crate::tuned!(HQ, H2_QUANTILE)).unwrap_or(f64::INFINITY);
+            [self.context.h2_cm2, self.context.usual_h2_cm2] = [1.0, crate::tuned!(HQ, H2_QUANTILE)]
+                .map(|share| quantile(&mut least_h2_cm2, share).unwrap_or(f64::INFINITY));
         }
         let mut separations_kms: Vec<f64> =
             families.iter().filter_map(|&index| self.families[index].separation_kms()).collect();

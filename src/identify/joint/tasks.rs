@@ -34,8 +34,10 @@ pub struct Context {
     /// For each entry.
     pub expectations: Vec<Expectation>,
     pub ceilings: Vec<Abundance>,
-    /// The H₂, averaged over the beam, at which few of the molecules found so far are more abundant than is ever seen.
+    /// The H₂, averaged over the beam, at which no molecule found so far is more abundant than is ever seen.
     pub h2_cm2: f64,
+    /// The same for most of them.
+    pub usual_h2_cm2: f64,
     pub seed: u64,
 }
 

@@ -42,7 +42,7 @@ pub const IGNORED_FWHM: f64 = 1.5;
 pub const ABSORBER_BEAMS: f64 = 10.0;
 /// What this many families share is taken to be usual in the source.
 pub const USUAL_FAMILIES: usize = 3;
-/// Each molecule needs some least amount of H₂. This quantile of them is taken, since one wrong column can be far too high.
+/// Each molecule needs some least amount of H₂. Evidence is weighed at this quantile of them, since one wrong column can be far too high.
 pub const H2_QUANTILE: f64 = 0.8;
 
 // The noise of a fit
@@ -62,7 +62,7 @@ pub const CLOUD_COST: f64 = 7.0;
 /// A second velocity that other molecules have shown costs only this share of that.
 pub const EXPECTED_SHARE: f64 = 0.5;
 /// No column may be more than this many times the most that its molecule is known to reach.
-pub const H2_MARGIN: f64 = 100.0;
+pub const H2_MARGIN: f64 = 30.0;
 /// Not even the densest hot core has more H₂.
 pub const MOST_H2_CM2: f64 = 1e26;
 /// The least, the usual and the greatest width of a foreground cloud, in the source's line widths.
@@ -164,6 +164,8 @@ pub const LEAST_CLOUD_OPACITY: f64 = 0.3;
 pub const MOST_DROPS: usize = 2;
 /// A family with fewer lines seen may have components that are far from the truth.
 pub const FIRM_LINES: usize = 25;
+/// A molecule that lacks this many of its lines may be absorbed by its own envelope, whatever it is.
+pub const ABSORBED_LINES: usize = 3;
 /// An absorber tries the clouds of this many others.
 pub const PATTERNS: usize = 3;
 /// A smaller change to the clouds does not call for another round.
