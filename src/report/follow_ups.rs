@@ -1,7 +1,7 @@
 //! The files of `stack` and `posterior`, which lie in a run's folder and appear in its report.
 
 use super::figure::{self, Format};
-use super::sheets::{Sheet, Sources};
+use super::sheets::{Sheet, RunTables};
 use super::{Naming, file_stems, latex};
 use crate::identify::findings::Findings;
 use crate::measure::whole::WholeModel;
@@ -55,9 +55,9 @@ impl FollowUps {
     }
 
     /// The LaTeX of one of their tables.
-    fn latex(&self, results: &Results, sheet: fn(&Sources) -> Sheet) -> Vec<u8> {
+    fn latex(&self, results: &Results, sheet: fn(&RunTables) -> Sheet) -> Vec<u8> {
         let naming = Naming::new(&results.findings);
-        latex::file(&[sheet(&Sources { results, naming: &naming, qualities: &[], follow_ups: self })]).into()
+        latex::file(&[sheet(&RunTables { results, naming: &naming, qualities: &[], follow_ups: self })]).into()
     }
 }
 
@@ -77,43 +77,56 @@ fn read_all<T: DeserializeOwned>(dir: &Path, findings: &Findings) -> Vec<T> {
     paths.iter().filter_map(|path| read(path).map_err(|error| warn(path, error)).ok()).collect()
 }
 
-/// Saves what the report reads, and the figure. Gives their path without an extension.
-fn save(
-    dir: &Path,
+/// Each file's name and content.
+type Files = Vec<(String, Vec<u8>)>;
+
+/// The stem of a species' files; and its figure, with the file that the report reads.
+fn figure_files(
     findings: &Findings,
     species: &str,
     content: &impl Serialize,
     svg: String,
     format: Format,
-) -> Result<String> {
+) -> Result<(String, Files)> {
     let entry = findings.entries.iter().position(|entry| entry.name == species);
     let stem = file_stems(findings).swap_remove(entry.with_context(|| format!("these results have no {species}"))?);
     let saved = Saved { format_version: FORMAT_VERSION, run: checksum(findings), content };
-    store::write_bytes(&dir.join(format!("{stem}.json")), &serde_json::to_vec(&saved)?)?;
-    format.files(&stem, vec![svg])?.iter().try_for_each(|(name, bytes)| store::write_bytes(&dir.join(name), bytes))?;
-    Ok(stem)
+    let mut files = format.files(&stem, vec![svg])?;
+    files.push((format!("{stem}.json"), serde_json::to_vec(&saved)?));
+    Ok((stem, files))
+}
+
+/// The files become part of the run, so they go when it is replaced.
+fn write_files(dir: &Path, folder: &str, files: Files) -> Result<()> {
+    let path = |name: &str| dir.join(folder).join(name);
+    files.iter().try_for_each(|(name, bytes)| store::write_bytes(&path(name), bytes))?;
+    store::folder::add_to_run(dir, files.iter().map(|(name, _)| path(name)))
 }
 
 /// Adds stacks to a run's folder: a figure and a spectrum for each, the tables of all so far, and the report.
 pub fn write_stacks(dir: &Path, results: &Results, stacks: &[Stack], format: Format) -> Result<()> {
-    let (findings, folder) = (&results.findings, dir.join(STACKS));
+    let findings = &results.findings;
     for stack in stacks {
-        let stem = save(&folder, findings, &stack.species, stack, figure::stack(stack)?, format)?;
-        store::write_bytes(&folder.join(format!("{stem}-spectrum.csv")), &stack.spectrum_table().csv()?)?;
+        let (stem, mut files) = figure_files(findings, &stack.species, stack, figure::stack(stack)?, format)?;
+        files.push((format!("{stem}-spectrum.csv"), stack.spectrum_table().csv()?));
+        write_files(dir, STACKS, files)?;
     }
     let all = FollowUps::of(dir, findings, &WholeModel::new(findings));
-    store::write_bytes(&folder.join("stacks.csv"), &stack::table(&all.stacks).csv()?)?;
-    store::write_bytes(&folder.join("stacks.tex"), &all.latex(results, |sources| sources.stacks()))?;
+    let (csv, latex) = (stack::table(&all.stacks).csv()?, all.latex(results, |tables| tables.stacks()));
+    write_files(dir, STACKS, vec![("stacks.csv".into(), csv), ("stacks.tex".into(), latex)])?;
     super::write(dir, results)
 }
 
 /// Adds a posterior to a run's folder: its corner plot, its tables and its samples, and the report.
 pub fn write_posterior(dir: &Path, results: &Results, posterior: &Posterior, format: Format) -> Result<()> {
-    let folder = dir.join(POSTERIORS);
-    let stem = save(&folder, &results.findings, &posterior.species, posterior, figure::corner(posterior)?, format)?;
-    store::write_bytes(&folder.join(format!("{stem}.csv")), &posterior.summary_table().csv()?)?;
-    store::write_bytes(&folder.join(format!("{stem}-samples.csv")), &posterior.samples_table().csv()?)?;
+    let corner = figure::corner(posterior)?;
+    let (stem, mut files) = figure_files(&results.findings, &posterior.species, posterior, corner, format)?;
     let alone = FollowUps { posteriors: vec![posterior.clone()], ..FollowUps::default() };
-    store::write_bytes(&folder.join(format!("{stem}.tex")), &alone.latex(results, |sources| sources.posteriors()))?;
+    files.extend([
+        (format!("{stem}.csv"), posterior.summary_table().csv()?),
+        (format!("{stem}-samples.csv"), posterior.samples_table().csv()?),
+        (format!("{stem}.tex"), alone.latex(results, |tables| tables.posteriors())),
+    ]);
+    write_files(dir, POSTERIORS, files)?;
     super::write(dir, results)
 }

@@ -23,7 +23,7 @@ pub use summary::summary;
 
 use crate::identify::findings::Status;
 use crate::store::Results;
-use sheets::{Quality, Sources};
+use sheets::{Quality, RunTables};
 use species::SpeciesReports;
 use std::path::Path;
 
@@ -35,7 +35,7 @@ pub(crate) fn tables(dir: &Path, results: &Results, reports: &SpeciesReports) ->
         qualities[verdict.entry] = reports.of(verdict).as_ref().map(Quality::of).unwrap_or_default();
     }
     let follow_ups = &follow_ups::FollowUps::of(dir, findings, &reports.whole);
-    let sheets = Sources { results, naming: &Naming::new(findings), qualities: &qualities, follow_ups }.all();
+    let sheets = RunTables { results, naming: &Naming::new(findings), qualities: &qualities, follow_ups }.all();
     let notes: Vec<&str> = findings.assumptions.iter().map(String::as_str).collect();
     latex::files(&sheets, &notes)
 }

@@ -19,7 +19,7 @@ pub fn gallery(findings: &Findings, frame: Frame, report: &SpeciesReport) -> Res
         page.legend([MARGIN + 24.0, 7.0], &[("Data", DATA), ("Model", MODEL), (&report.legend(), OWN)])?;
         for (at, line) in report.gallery.iter().enumerate() {
             let corner = [MARGIN + (at % columns) as f64 * CELL[0], MARGIN + (at / columns) as f64 * CELL[1]];
-            stamp(page, corner, findings, frame, report, line)?;
+            line_panel(page, corner, findings, frame, report, line)?;
         }
         let middle = MARGIN + 12.0 + 0.5 * report.gallery.len().min(columns) as f64 * CELL[0];
         page.text("Velocity (km s⁻¹)", [middle, size[1] - 8.0], CENTRED)?;
@@ -27,7 +27,7 @@ pub fn gallery(findings: &Findings, frame: Frame, report: &SpeciesReport) -> Res
     })
 }
 
-fn stamp(
+fn line_panel(
     page: &Page,
     [left, top]: Point,
     findings: &Findings,

@@ -4,7 +4,7 @@ mod molecule;
 mod spectrum;
 
 use super::follow_ups::FollowUps;
-use super::sheets::{Quality, Sources};
+use super::sheets::{Quality, RunTables};
 use super::species::{Mark, SpeciesReports};
 use super::typeset::{fixed, significant};
 use super::{Naming, source_name};
@@ -56,7 +56,7 @@ pub fn write(dir: &Path, results: &Results) -> Result<()> {
         for (verdict, (quality, json)) in findings.verdicts.iter().zip(described) {
             (molecules[verdict.entry], qualities[verdict.entry]) = (json?, quality.unwrap_or_default());
         }
-        let sheets = Sources { results, naming: &naming, qualities: &qualities, follow_ups }.all();
+        let sheets = RunTables { results, naming: &naming, qualities: &qualities, follow_ups }.all();
         Ok([("run-molecules", format!("[{}]", molecules.join(","))), ("run-sheets", json(&sheets)?)])
     };
     let (tables, spectrum) = cores::join(tables, || json(&Spectrum::new(results, &naming, &reports.whole)));

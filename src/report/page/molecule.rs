@@ -17,7 +17,7 @@ pub struct Molecule<'a> {
     origin: &'a str,
     status: Status,
     reason: &'a str,
-    case: Option<Case>,
+    plots: Option<Plots>,
     figures: Vec<Figure>,
 }
 
@@ -35,17 +35,17 @@ const POSTERIOR: &str =
     "The dark and the light regions hold 68 % and 95 % of the samples. Numbers after a name count components.";
 
 #[derive(Serialize)]
-struct Case {
+struct Plots {
     basis: Basis,
     legend: String,
     warnings: Vec<String>,
     own: String,
-    gallery: Vec<Stamp>,
+    gallery: Vec<GalleryLine>,
     diagram: Diagram,
 }
 
 #[derive(Serialize)]
-struct Stamp {
+struct GalleryLine {
     rest_mhz: f64,
     transition: String,
     e_up_k: f32,
@@ -76,13 +76,13 @@ impl<'a> Molecule<'a> {
             origin: &entry.origin,
             status: verdict.status,
             reason: &verdict.reason,
-            case: report.map(|report| case(findings, verdict, report)),
+            plots: report.map(|report| plots(findings, verdict, report)),
             figures: figures.collect::<Result<_>>()?,
         })
     }
 }
 
-fn case(findings: &Findings, verdict: &Verdict, report: SpeciesReport) -> Case {
+fn plots(findings: &Findings, verdict: &Verdict, report: SpeciesReport) -> Plots {
     let views = report.gallery.iter().map(|line| &line.view);
     let mut blocks: BTreeSet<usize> = views.flat_map(|view| view.start / BLOCK..view.end.div_ceil(BLOCK)).collect();
     if verdict.status != Status::Rejected {
@@ -90,7 +90,7 @@ fn case(findings: &Findings, verdict: &Verdict, report: SpeciesReport) -> Case {
         let pairs = report.own_k.chunks(BLOCK).zip(findings.band.noise_k.iter().step_by(BLOCK)).enumerate();
         blocks.extend(pairs.filter(|(_, (own_k, noise_k))| largest(own_k) > 0.5 * **noise_k).map(|pair| pair.0));
     }
-    let stamp = |predicted: &Prediction| Stamp {
+    let gallery_line = |predicted: &Prediction| GalleryLine {
         rest_mhz: predicted.line.rest_mhz,
         transition: typeset::transition(&predicted.line.label),
         e_up_k: predicted.line.e_up_k() as f32,
@@ -100,12 +100,12 @@ fn case(findings: &Findings, verdict: &Verdict, report: SpeciesReport) -> Case {
         view: [predicted.view.start, predicted.view.end],
         ceiling_k: report.ceiling_k(findings, predicted),
     };
-    Case {
+    Plots {
         basis: report.basis,
         legend: report.legend(),
         warnings: report.warnings(),
         own: pack(&report.own_k, blocks.into_iter()),
-        gallery: report.gallery.iter().map(stamp).collect(),
+        gallery: report.gallery.iter().map(gallery_line).collect(),
         diagram: report.diagram,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::species::INTERVALS;
 use super::totals::{measure, reference_name};
-use super::{Builder, Sheet, Sources};
+use super::{Builder, Sheet, RunTables};
 use crate::compare::{Comparison, Record, Value};
 use crate::identify::findings::Status;
 use crate::posterior::{BEAM_COLUMN, Posterior, Quantity, RATIO};
@@ -34,7 +34,7 @@ pub fn quantity_label(quantity: &Quantity) -> (String, &'static str) {
     }
 }
 
-impl Sources<'_> {
+impl RunTables<'_> {
     fn entry_named(&self, name: &str) -> Option<usize> {
         self.results.findings.entries.iter().position(|entry| entry.name == name)
     }

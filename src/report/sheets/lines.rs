@@ -1,11 +1,11 @@
 //! The tables of lines.
 
-use super::{Builder, Sheet, Sources};
+use super::{Builder, Sheet, RunTables};
 use crate::identify::findings::{Carrier, Feature};
 use crate::physics::shifted_mhz;
 use crate::report::typeset::{self, fixed, significant};
 
-impl Sources<'_> {
+impl RunTables<'_> {
     fn others(&self, feature: &Feature) -> String {
         let share =
             |&(entry, share): &(usize, f64)| format!("{} {} %", self.naming.entry(entry), fixed(100.0 * share, 0));

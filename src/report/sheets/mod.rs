@@ -170,7 +170,7 @@ impl<T: Copy + Sync> Builder<T> {
 }
 
 /// What the sheets of a run are made from.
-pub struct Sources<'a> {
+pub struct RunTables<'a> {
     pub results: &'a Results,
     pub naming: &'a Naming<'a>,
     /// For each entry.
@@ -178,7 +178,7 @@ pub struct Sources<'a> {
     pub follow_ups: &'a FollowUps,
 }
 
-impl Sources<'_> {
+impl RunTables<'_> {
     pub fn all(&self) -> Vec<Sheet> {
         let optional = |sheet: Sheet| Some(sheet).filter(|sheet| !sheet.rows.is_empty());
         let usual = [

@@ -1,7 +1,7 @@
 //! The tables of species: their components, and the limits on those that are not detected.
 
 use super::follow_ups::parameter_label;
-use super::{Builder, Sheet, Sources, flags};
+use super::{Builder, Sheet, RunTables, flags};
 use crate::identify::findings::{Estimate, Flag, Status, Verdict};
 use crate::physics::combined_kms;
 use crate::report::typeset::{Measure, significant};
@@ -27,7 +27,7 @@ fn structure(Estimate { component: gas, extra_intervals, .. }: &Estimate) -> Opt
     (!parts.is_empty()).then(|| format!("With {}.", parts.join(", ")))
 }
 
-impl Sources<'_> {
+impl RunTables<'_> {
     fn with_status(&self, status: Status) -> impl Iterator<Item = &Verdict> {
         self.results.findings.verdicts.iter().filter(move |verdict| verdict.status == status)
     }

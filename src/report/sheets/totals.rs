@@ -1,7 +1,7 @@
 //! The tables of totals: what a paper quotes for each species.
 
 use super::species::INTERVALS;
-use super::{Builder, Sheet, Sources};
+use super::{Builder, Sheet, RunTables};
 use crate::identify::findings::{Measured, Total};
 use crate::report::typeset::{self, Measure};
 
@@ -21,7 +21,7 @@ fn isotopes(text: &str) -> String {
         .collect()
 }
 
-impl Sources<'_> {
+impl RunTables<'_> {
     pub(super) fn totals(&self) -> Sheet {
         let totals = &self.results.findings.totals;
         let reference =

@@ -3,7 +3,7 @@
 let openEntry = -1;
 let moleculePlots = [];
 
-const segmentOf = (stamp) => run.segments.findLast((segment) => segment.start <= stamp.view[0]);
+const segmentOf = (line) => run.segments.findLast((segment) => segment.start <= line.view[0]);
 
 function stillPlot(parent, options, columns) {
   const still = { width: parent.clientWidth, legend: { show: false }, cursor: { show: false } };
@@ -12,32 +12,32 @@ function stillPlot(parent, options, columns) {
 
 const markElement = (mark) => element("b", { className: `mark ${mark}`, title: new Map(run.marks).get(mark) }, mark);
 
-function stampFigure(stamp) {
-  const detail = `Eᵤₚ ${stamp.e_up_k.toFixed(0)} K, τ ${+stamp.opacity.toPrecision(2)}, ${stamp.transition}`;
-  const caption = [markElement(stamp.mark), `${stamp.rest_mhz.toFixed(3)} MHz`, element("br", {}), ...typeset(detail)];
-  const figure = element("figure", { tabIndex: 0, title: stamp.transition }, element("figcaption", {}, ...caption));
-  return activates(figure, () => showInSpectrum(stamp));
+function galleryFigure(line) {
+  const detail = `Eᵤₚ ${line.e_up_k.toFixed(0)} K, τ ${+line.opacity.toPrecision(2)}, ${line.transition}`;
+  const caption = [markElement(line.mark), `${line.rest_mhz.toFixed(3)} MHz`, element("br", {}), ...typeset(detail)];
+  const figure = element("figure", { tabIndex: 0, title: line.transition }, element("figcaption", {}, ...caption));
+  return activates(figure, () => showInSpectrum(line));
 }
 
-function drawStamp(figure, stamp, own) {
-  const segment = segmentOf(stamp);
-  const channels = Array.from({ length: stamp.view[1] - stamp.view[0] }, (_, step) => stamp.view[1] - 1 - step);
+function drawGalleryLine(figure, line, own) {
+  const segment = segmentOf(line);
+  const channels = Array.from({ length: line.view[1] - line.view[0] }, (_, step) => line.view[1] - 1 - step);
   const edges = channels.flatMap((at) => [at + 0.5, at - 0.5]);
   const histogram = (valueAt) => channels.flatMap((at) => Array(2).fill(orNull(valueAt(at))));
   const curves = [(at) => own[at], (at) => data[at] - baseline[at], (at) => model[at]].map(histogram);
   const [low, high] = padded(curves);
   const markVelocity = ({ ctx, bbox, valToPos }) => {
     ctx.fillStyle = "#ccc";
-    ctx.fillRect(Math.round(valToPos(C_KMS - (C_KMS - stamp.velocity_kms) * run.to_frame, "x", true)), bbox.top, uPlot.pxRatio, bbox.height);
+    ctx.fillRect(Math.round(valToPos(C_KMS - (C_KMS - line.velocity_kms) * run.to_frame, "x", true)), bbox.top, uPlot.pxRatio, bbox.height);
   };
   stillPlot(figure, {
     height: 0.55 * figure.clientWidth,
     padding: [6, 4, 0, 0],
-    scales: { x: { time: false }, y: { range: [Math.max(low, -stamp.ceiling_k), Math.min(high, stamp.ceiling_k)] } },
+    scales: { x: { time: false }, y: { range: [Math.max(low, -line.ceiling_k), Math.min(high, line.ceiling_k)] } },
     axes: [axis({ size: 24, space: 42 }), axis({ size: 44, space: 24 })],
     series: [{}, ownCurve(), curve("data", { width: 1.3 }), curve("model")],
     hooks: { drawClear: [markVelocity] },
-  }, [edges.map((edge) => C_KMS * (1 - (run.to_frame * freqOf(segment, edge)) / stamp.rest_mhz)), ...curves]);
+  }, [edges.map((edge) => C_KMS * (1 - (run.to_frame * freqOf(segment, edge)) / line.rest_mhz)), ...curves]);
 }
 
 /** For each kind of point in the diagram: its symbol, its colour, and what it means. */
@@ -105,7 +105,7 @@ function showMolecule() {
   for (const plot of moleculePlots.splice(0)) plot.destroy();
   if (openEntry < 0) return byId("molecule").close();
   const molecule = run.molecules[openEntry];
-  const { gallery = [], warnings = [], diagram, legend = "", own = "" } = molecule.case ?? {};
+  const { gallery = [], warnings = [], diagram, legend = "", own = "" } = molecule.plots ?? {};
   byId("molecule-name").replaceChildren(...typeset(molecule.name));
   Object.assign(byId("molecule-status"), { className: `mark ${molecule.status}`, textContent: molecule.status });
   byId("molecule-reason").textContent = molecule.reason;
@@ -113,8 +113,8 @@ function showMolecule() {
   byId("molecule-origin").textContent = `Catalogue entry ${molecule.entry} Spectroscopy: ${molecule.origin}`;
   byId("molecule-fit").replaceChildren(...ownTables(openEntry));
   byId("own-name").replaceChildren(...typeset(legend));
-  byId("gallery").replaceChildren(...gallery.map(stampFigure));
-  const marks = run.marks.filter(([mark]) => gallery.some((stamp) => stamp.mark === mark));
+  byId("gallery").replaceChildren(...gallery.map(galleryFigure));
+  const marks = run.marks.filter(([mark]) => gallery.some((line) => line.mark === mark));
   byId("gallery-keys").replaceChildren(...marks.map(([mark, meaning]) => element("li", {}, markElement(mark), ` ${meaning}`)));
   byId("figures").replaceChildren(...(molecule.figures ?? []).flatMap(({ title, note, image }) => [
     element("h3", {}, title), element("img", { src: image, alt: title }), element("p", { className: "note" }, ...typeset(note)),
@@ -124,12 +124,12 @@ function showMolecule() {
   // Plots take their widths from the open dialog.
   if (!byId("molecule").open) byId("molecule").showModal();
   const spectrum = unpack(own);
-  gallery.forEach((stamp, at) => drawStamp(byId("gallery").children[at], stamp, spectrum));
+  gallery.forEach((line, at) => drawGalleryLine(byId("gallery").children[at], line, spectrum));
   if (diagram?.levels.length > 1) drawDiagram(diagram, warnings.length > 0);
 }
 
-function showInSpectrum(stamp) {
-  const mhz = stamp.rest_mhz * (1 - stamp.velocity_kms / C_KMS);
+function showInSpectrum(line) {
+  const mhz = line.rest_mhz * (1 - line.velocity_kms / C_KMS);
   go({ molecule: "", highlight: state.molecule, range: rangeAround(mhz), line: mhzText(mhz) });
   byId("spectrum").scrollIntoView({ block: "nearest" });
 }
@@ -143,5 +143,5 @@ function openNeighbour(step) {
 watch(["molecule"], showMolecule);
 byId("previous").onclick = () => openNeighbour(-1);
 byId("next").onclick = () => openNeighbour(1);
-byId("in-spectrum").onclick = () => showInSpectrum(run.molecules[openEntry].case.gallery[0]);
+byId("in-spectrum").onclick = () => showInSpectrum(run.molecules[openEntry].plots.gallery[0]);
 byId("close").onclick = byId("molecule").oncancel = () => go({ molecule: "" });

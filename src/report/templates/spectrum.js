@@ -153,12 +153,12 @@ function goToTyped() {
 
 watch(["highlight"], () => {
   const molecule = run.molecules[entryNamed(state.highlight)];
-  highlighted = molecule?.case ? unpack(molecule.case.own) : null;
-  const listed = run.molecules.filter((each) => each?.case && (each.status !== "rejected" || each === molecule));
+  highlighted = molecule?.plots ? unpack(molecule.plots.own) : null;
+  const listed = run.molecules.filter((each) => each?.plots && (each.status !== "rejected" || each === molecule));
   const options = listed.map((each) => new Option(each.name, each.entry, false, each === molecule));
   byId("highlight").replaceChildren(new Option("Highlight a species", ""), ...options);
   byId("highlight-key").hidden = !highlighted;
-  byId("highlight-name").replaceChildren(...typeset(molecule?.case?.legend ?? ""));
+  byId("highlight-name").replaceChildren(...typeset(molecule?.plots?.legend ?? ""));
 });
 watch(["range", "highlight", "magnify", "line"], () => {
   byId("magnify").checked = Boolean(state.magnify);
