@@ -59,27 +59,26 @@ impl ChainTask {
     fn sample(&self, forward: &ForwardModel, others: &FixedModel) -> Result<Draws> {
         let start = self.parameters.start();
         let problem = Problem::new(forward, others, &self.parameters, &start, self.scatter, self.usual);
-        let coordinates = Coordinates::new(&self.parameters, forward.band.beam_arcsec());
+        let sigmas = problem.appraise(&start).covariance.diagonal().map(f64::sqrt);
+        let coordinates = Coordinates::new(&self.parameters, sigmas.as_slice(), forward.band.beam_arcsec());
         let density = Density::new(&problem, &coordinates, &start);
         let mut random = stream(self.seed, &format!("chain {}", self.chain));
-        let mut settings = DiagNutsSettings { num_tune: WARM_UP, maxdepth: MOST_DOUBLINGS, ..Default::default() };
+        let warm_up = crate::tuned!(WARM, WARM_UP as f64) as usize;
+        let mut settings = DiagNutsSettings { num_tune: warm_up as u64, maxdepth: MOST_DOUBLINGS, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = crate::tuned!(ACC, 0.8);
         if crate::tuned!(EXACT, 0.0) > 0.0 {
             settings.trajectory_kind = nuts_rs::KineticEnergyKind::ExactNormal;
         }
-        if crate::tuned!(WAL, 0.0) > 0.0 {
-            settings.walnuts = Some(Default::default());
-        }
-        settings.maxdepth = crate::tuned!(DEPTH, 7.0) as u64;
+        settings.target_integration_time = Some(crate::tuned!(TIME, 0.0)).filter(|time| *time > 0.0);
         let mut chain = settings.new_chain(self.chain as u64, CpuMath::new(&density), &mut random)?;
         let first: Vec<f64> =
             (0..coordinates.len()).map(|_| START_SIGMAS * random.sample::<f64, _>(StandardNormal)).collect();
         chain.set_position(&first)?;
         let mut draws = Draws { points: Vec::new(), divergences: 0, gradients: 0 };
-        for draw in 0..WARM_UP as usize + self.draws {
+        for draw in 0..warm_up + self.draws {
             let (z, progress) = chain.draw()?;
             draws.gradients += progress.num_steps;
-            if draw >= WARM_UP as usize {
+            if draw >= warm_up {
                 draws.points.push(coordinates.point(density.unwhitened(&z).as_slice()).x);
                 draws.divergences += usize::from(progress.diverging);
             }
@@ -93,7 +92,7 @@ struct Density<'a> {
     problem: &'a Problem<'a>,
     coordinates: &'a Coordinates<'a>,
     mode: DVector<f64>,
-    /// The symmetric square root of the covariance at the mode, which keeps each axis near one parameter.
+    /// A square root of the covariance, near to the symmetric one, which keeps each axis near one parameter.
     root: DMatrix<f64>,
 }
 
@@ -108,15 +107,43 @@ impl<'a> Density<'a> {
         };
         let count = coordinates.len();
         let (mode, around) =
-            DESCENT.minimise(coordinates.of(best), &vec![[-100.0, 100.0]; count], &vec![1.0; count], around);
-        let mut eigen = around.curvature.symmetric_eigen();
-        eigen.eigenvalues.apply(|value| *value = value.max(0.3).sqrt().recip());
-        Self { problem, coordinates, mode: mode.into(), root: eigen.recompose() }
+            DESCENT.minimise(coordinates.of(best), &vec![[f64::MIN, f64::MAX]; count], &coordinates.strides(), around);
+        let mut density = Self { problem, coordinates, mode: mode.into(), root: inverse_root(around.curvature, 0.01) };
+        // The Gauss-Newton curvature leaves out the residuals, and is local. This is measured across the posterior.
+        for _ in 0..crate::tuned!(HESS, 1.0) as usize {
+            let across = |axis: usize| {
+                let slopes = |side: f64| {
+                    let z = DVector::from_fn(count, |at, _| if at == axis { side } else { 0.0 });
+                    density.cost(z.as_slice()).map(|(_, slopes)| slopes)
+                };
+                Some(0.5 * (slopes(1.0)? - slopes(-1.0)?))
+            };
+            if let Some(columns) = (0..count).map(across).collect::<Option<Vec<_>>>() {
+                let curvature = DMatrix::from_columns(&columns);
+                density.root *= inverse_root(0.5 * (&curvature + curvature.transpose()), 0.25);
+            }
+        }
+        density
+    }
+
+    /// Minus the logarithm of the density, and its slopes. None where the model is not finite.
+    fn cost(&self, z: &[f64]) -> Option<(f64, DVector<f64>)> {
+        let point = self.coordinates.point(self.unwhitened(z).as_slice());
+        let around = point.x.iter().all(|x| x.is_finite()).then(|| self.problem.around(&point.x))?;
+        let slopes = self.root.tr_mul(&(point.jacobian.tr_mul(&around.slopes) + point.extra.slopes));
+        Some((around.cost + point.extra.cost, slopes)).filter(|(cost, slopes)| (cost + slopes.sum()).is_finite())
     }
 
     fn unwhitened(&self, z: &[f64]) -> DVector<f64> {
         &self.mode + &self.root * DVector::from_column_slice(z)
     }
+}
+
+/// The symmetric inverse square root of a curvature whose eigenvalues are raised to a least value.
+fn inverse_root(curvature: DMatrix<f64>, least: f64) -> DMatrix<f64> {
+    let mut eigen = curvature.symmetric_eigen();
+    eigen.eigenvalues.apply(|value| *value = value.max(least).sqrt().recip());
+    eigen.recompose()
 }
 
 /// The sampler takes it as a divergence, and goes on.
@@ -153,14 +180,9 @@ impl CpuLogpFunc for &Density<'_> {
     }
 
     fn logp(&mut self, z: &[f64], gradient: &mut [f64]) -> Result<f64, NotFinite> {
-        let point = self.coordinates.point(self.unwhitened(z).as_slice());
-        if !point.x.iter().all(|x| x.is_finite()) {
-            return Err(NotFinite);
-        }
-        let around = self.problem.around(&point.x);
-        let slopes = -(&self.root * (point.jacobian.tr_mul(&around.slopes) + point.extra.slopes));
-        gradient.copy_from_slice(slopes.as_slice());
-        Some(-around.cost - point.extra.cost).filter(|logp| (logp + slopes.sum()).is_finite()).ok_or(NotFinite)
+        let (cost, slopes) = self.cost(z).ok_or(NotFinite)?;
+        gradient.copy_from_slice((-slopes).as_slice());
+        Ok(-cost)
     }
 
     fn expand_vector<R: rand::Rng + ?Sized>(&mut self, _: &mut R, z: &[f64]) -> Result<Vec<f64>, CpuMathError> {

@@ -1,24 +1,24 @@
-//! Coordinates in which a posterior has no walls and is nearly a unit normal, so that a sampler can take long steps.
+//! Coordinates in which a posterior has no walls and is nearly normal, so that a sampler can take long steps.
+//!
+//! Each is its variable, squeezed in between the bounds by a softplus at either end. A logit would also bend the
+//! posterior far from the bounds, where it is straight.
 
 use crate::inference::{ParameterMap, Quadratic};
-use nalgebra::{DMatrix, DVector};
+use nalgebra::{DMatrix, DVector, RowDVector};
 
-/// How far past its bounds, in e-folds, a column's cost reaches ½.
-const WALL: f64 = 0.1;
-
-#[derive(Clone, Copy)]
-enum Axis {
-    /// The logit of its place between its bounds.
-    Bounded,
-    /// The logarithm of a beam-averaged column, with the variable for its size. The data fixes this where it leaves the
-    /// size and the column to trade along a curved valley.
-    BeamColumn(usize),
+struct Axis {
+    variable: usize,
+    /// How far from a bound the squeezing reaches.
+    softness: f64,
+    /// For a column: the variable for its size. The coordinate is then the beam-averaged column, which the data fixes
+    /// where it leaves the size and the column to trade along a curved valley.
+    size: Option<usize>,
 }
 
 /// Maps unbounded coordinates, one for each free variable, to a parameter map's variables.
 pub struct Coordinates<'a> {
     parameters: &'a ParameterMap,
-    axes: Vec<(usize, Axis)>,
+    axes: Vec<Axis>,
     beam_arcsec: f64,
 }
 
@@ -31,18 +31,29 @@ pub struct Point {
     pub extra: Quadratic,
 }
 
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+fn logistic(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
 impl<'a> Coordinates<'a> {
-    pub fn new(parameters: &'a ParameterMap, beam_arcsec: f64) -> Self {
+    /// `sigmas` are the variables' standard deviations, roughly.
+    pub fn new(parameters: &'a ParameterMap, sigmas: &[f64], beam_arcsec: f64) -> Self {
         let is_log = |at: usize| parameters.variables[at].is_free() && parameters.variables[at].is_log;
-        let axis = |at: usize| {
+        let axis = |variable: usize| {
             let mut components = parameters.parts.iter().flat_map(|part| &part.components);
-            let own = components.find(|(values, _)| values[2] == at && is_log(at) && is_log(values[0]));
-            (at, own.map_or(Axis::Bounded, |(values, _)| Axis::BeamColumn(values[0])))
+            let own = components.find(|(values, _)| values[2] == variable && is_log(variable) && is_log(values[0]));
+            let [low, high] = parameters.variables[variable].bounds;
+            let softness = (crate::tuned!(SOFT, 0.5) * sigmas[variable]).max(1e-9).min(high - low);
+            Axis { variable, softness, size: own.map(|(values, _)| values[0]) }
         };
         let mut axes: Vec<_> =
             (0..parameters.variables.len()).filter(|&at| parameters.variables[at].is_free()).map(axis).collect();
         // A column is worked out after its size.
-        axes.sort_by_key(|(_, axis)| matches!(axis, Axis::BeamColumn(_)));
+        axes.sort_by_key(|axis| axis.size.is_some());
         Self { parameters, axes, beam_arcsec }
     }
 
@@ -50,19 +61,23 @@ impl<'a> Coordinates<'a> {
         self.axes.len()
     }
 
-    fn filling(&self, ln_size: f64) -> f64 {
-        1.0 / (1.0 + (self.beam_arcsec / ln_size.exp()).powi(2))
+    /// How far a descent may move each coordinate in one step.
+    pub fn strides(&self) -> Vec<f64> {
+        self.axes.iter().map(|axis| self.parameters.variables[axis.variable].stride).collect()
+    }
+
+    fn filling(&self, axis: &Axis, x: &[f64]) -> f64 {
+        axis.size.map_or(1.0, |size| 1.0 / (1.0 + (self.beam_arcsec / x[size].exp()).powi(2)))
     }
 
     /// The coordinates of some variables, moved a little way in from any bound that they are on.
     pub fn of(&self, x: &[f64]) -> Vec<f64> {
-        let coordinate = |&(at, axis): &(usize, Axis)| match axis {
-            Axis::Bounded => {
-                let [low, high] = self.parameters.variables[at].bounds;
-                let share = ((x[at] - low) / (high - low)).clamp(0.003, 0.997);
-                (share / (1.0 - share)).ln()
-            }
-            Axis::BeamColumn(size) => x[at] + self.filling(x[size]).ln(),
+        let coordinate = |axis: &Axis| {
+            let [low, high] = self.parameters.variables[axis.variable].bounds;
+            let range = (high - low) / axis.softness;
+            let inside = ((x[axis.variable] - low) / axis.softness).clamp(0.1, range - 0.1);
+            let unsqueezed = inside + ((-inside).exp_m1() / (inside - range).exp_m1()).ln();
+            low + axis.softness * unsqueezed + self.filling(axis, x).ln()
         };
         self.axes.iter().map(coordinate).collect()
     }
@@ -71,29 +86,18 @@ impl<'a> Coordinates<'a> {
         let (mut x, count) = (self.parameters.start(), self.len());
         let mut jacobian = DMatrix::zeros(x.len(), count);
         let mut extra = Quadratic { cost: 0.0, slopes: DVector::zeros(count), curvature: DMatrix::zeros(count, count) };
-        for (index, (&(at, axis), &u)) in self.axes.iter().zip(u).enumerate() {
-            let [low, high] = self.parameters.variables[at].bounds;
-            match axis {
-                Axis::Bounded => {
-                    let share = 1.0 / (1.0 + (-u).exp());
-                    (x[at], jacobian[(at, index)]) = (low + (high - low) * share, (high - low) * share * (1.0 - share));
-                    extra.cost += u.abs() + 2.0 * (-u.abs()).exp().ln_1p();
-                    extra.slopes[index] += 2.0 * share - 1.0;
-                    extra.curvature[(index, index)] += 2.0 * share * (1.0 - share);
-                }
-                Axis::BeamColumn(size) => {
-                    let filling = self.filling(x[size]);
-                    let mut slopes = -2.0 * (1.0 - filling) * jacobian.row(size);
-                    slopes[index] = 1.0;
-                    let ln_column = u - filling.ln();
-                    let beyond = (ln_column - ln_column.clamp(low, high)) / WALL;
-                    extra.cost += 0.5 * beyond * beyond;
-                    extra.slopes += slopes.transpose() * (beyond / WALL);
-                    // The model is never drawn far beyond the wall, where a trial step may land.
-                    x[at] = ln_column.clamp(low - 2.0, high + 2.0);
-                    jacobian.set_row(at, &slopes);
-                }
-            }
+        for (index, (axis, u)) in self.axes.iter().zip(u).enumerate() {
+            let ([low, high], filling) = (self.parameters.variables[axis.variable].bounds, self.filling(axis, &x));
+            let mut slopes = axis.size.map_or(RowDVector::zeros(count), |at| -2.0 * (1.0 - filling) * jacobian.row(at));
+            slopes[index] = 1.0;
+            // How far the unsqueezed variable is above each bound.
+            let [a, b] = [low, high].map(|bound| (u - filling.ln() - bound) / axis.softness);
+            x[axis.variable] = low + axis.softness * (softplus(a) - softplus(b));
+            jacobian.set_row(axis.variable, &(&slopes * (logistic(a) - logistic(b))));
+            let slopes = slopes.transpose() / axis.softness;
+            extra.cost += softplus(-a) + softplus(b);
+            extra.slopes += &slopes * (logistic(b) - logistic(-a));
+            extra.curvature += &slopes * slopes.transpose() * [a, b].map(|t| logistic(t) * logistic(-t)).iter().sum::<f64>();
         }
         Point { x, jacobian, extra }
     }
@@ -108,10 +112,12 @@ fn the_slopes_are_those_of_the_map_and_the_extra_cost_is_its_volume() {
     let bounds = [[1.0, 50.0], [10.0, 400.0], [1e12, 1e19], [1.0, 9.0], [-3.0, 3.0]];
     let mut parameters = ParameterMap::default();
     parameters.add_molecule(&molecule, |gas| Variable::of_component(gas, &bounds), |_| Variable::fixed(1.0));
-    let coordinates = Coordinates::new(&parameters, 5.0);
+    let coordinates = Coordinates::new(&parameters, &[1.0, 0.8, 9.0, 0.1, 3.0, 0.0], 5.0);
     let u = coordinates.of(&parameters.start());
     let here = coordinates.point(&u);
     assert!(here.x.iter().zip(parameters.start()).all(|(x, start)| (x - start).abs() < 1e-9));
+    let far = coordinates.point(&[-1e3, 1e3, -1e3, 1e3, 1e3]).x;
+    assert!(far.iter().zip(parameters.bounds()).all(|(x, [low, high])| (low - 1e-9..high + 1e-9).contains(x)));
     let ln_volume = |point: &Point| point.jacobian.rows(0, 5).determinant().abs().ln();
     for index in 0..5 {
         let moved: Vec<f64> = (0..5).map(|at| u[at] + if at == index { 1e-6 } else { 0.0 }).collect();

@@ -11,14 +11,15 @@ use crate::measure::whole::WholeModel;
 use crate::source::{Component, Layer, Parameter};
 use crate::store::{Results, Table};
 use anyhow::{Context, Result, ensure};
-use filter::{LEAST_DECOYS, MatchedFilter, Response, Template};
+use filter::{LEAST_DECOYS, MatchedFilter, NoiseModel, Template};
 use serde::{Deserialize, Serialize};
 
-/// A stack is significant from this many standard deviations of its decoys. Among a thousand entries that are not
-/// there, chance then gives one in every few runs at most.
-pub const SIGNIFICANT: f64 = 4.0;
-/// Decoys seldom scatter less than white noise, so a stack under this before calibration is not worth calibrating.
-const PROMISING: f64 = 2.5;
+/// A stack is significant from this many standard deviations of its decoys. Chance gives that to one absent entry in
+/// four thousand.
+pub const SIGNIFICANT: f64 = 3.5;
+/// A run tries every entry on the least number of decoys first, and goes on with those that reach this.
+const PROMISING: f64 = 1.8;
+const MOST_DECOYS: usize = 400;
 /// Starts the reason of a candidate that only its stack supports.
 const REASON: &str = "None of its lines stands out, but their stack does";
 /// The plots reach this many line widths either side.
@@ -143,15 +144,22 @@ pub fn run(results: &Results, species: &[String], options: &Options) -> Result<V
     Ok(outcomes.into_iter().filter_map(|outcome| outcome.inspect_err(|error| log::warn!("{error:#}")).ok()).collect())
 }
 
-/// Makes a candidate of each entry that is not detected and has a significant stack.
+/// Makes a candidate of each entry that is not detected and has a significant stack. Earlier ones are judged again.
 pub fn add_candidates(findings: &mut Findings) {
+    for verdict in findings.verdicts.iter_mut().filter(|verdict| verdict.reason.starts_with(REASON)) {
+        (verdict.status, verdict.reason) = (Status::Rejected, verdict.counts.rejection().into());
+        verdict.components.clear();
+    }
     let whole = WholeModel::new(findings);
     let stacker = Stacker::new(findings, &whole);
     let found = cores::map_batched(&findings.verdicts, 8, |verdict| {
         let gas = verdict.upper_limit.filter(|_| verdict.status == Status::Rejected)?;
         let template = stacker.template(&whole.fixed, &[Layer { entry: verdict.entry, component: gas }]);
-        (stacker.filter.response(&template, 0.0).sigmas() > PROMISING).then_some(())?;
-        Some((stacker.stack(verdict, &[]).ok().filter(Stack::is_significant)?, gas))
+        let response = stacker.filter.response(&template, 0.0).filter(|response| *response > 0.0)?;
+        for (decoys, least) in [(LEAST_DECOYS, PROMISING), (MOST_DECOYS, SIGNIFICANT)] {
+            stacker.filter.decoys(&template, decoys).filter(|decoys| decoys.sigmas(response) >= least)?;
+        }
+        Some((stacker.stack(verdict, &[]).ok()?, gas))
     });
     for (verdict, found) in findings.verdicts.iter_mut().zip(found) {
         let Some((stack, gas)) = found else { continue };
@@ -173,12 +181,15 @@ pub fn of_candidates(findings: &Findings, whole: &WholeModel) -> Vec<Stack> {
 struct Stacker<'a> {
     findings: &'a Findings,
     whole: &'a WholeModel,
+    noise: NoiseModel<'a>,
+    /// On the run's own residual.
     filter: MatchedFilter<'a>,
 }
 
 impl<'a> Stacker<'a> {
     fn new(findings: &'a Findings, whole: &'a WholeModel) -> Self {
-        Self { findings, whole, filter: MatchedFilter::new(findings, &whole.fixed) }
+        let noise = NoiseModel::new(findings, &whole.fixed);
+        Self { findings, whole, filter: noise.filter(&[], 0.0), noise }
     }
 
     fn template(&self, others: &FixedModel, layers: &[Layer]) -> Template {
@@ -204,7 +215,7 @@ impl<'a> Stacker<'a> {
         }
         // Other gas needs another column for its lines to be neither lost in the noise nor saturated.
         for _ in (0..6).filter(|_| own.is_empty() && !stated.is_empty()) {
-            let expected = self.filter.response(&self.template(&self.whole.fixed, &layers), 0.0).information.sqrt();
+            let expected = self.filter.expected(&self.template(&self.whole.fixed, &layers));
             layers[0].component.column_cm2 *= (SIGNIFICANT / expected).clamp(0.01, 100.0);
         }
         Ok(layers)
@@ -215,37 +226,32 @@ impl<'a> Stacker<'a> {
         let (layers, others) =
             (self.layers(verdict, &own, stated)?, self.whole.fixed.without(&self.whole.forward, &own));
         let (gas, template) = (layers[0].component, self.template(&others, &layers));
-        ensure!(
-            self.filter.response(&template, 0.0).information > 0.0,
-            "its lines in the band are all blank, masked or too faint"
-        );
+        let response =
+            self.filter.response(&template, 0.0).context("its lines in the band are all blank, masked or too faint")?;
         let too_narrow =
             || format!("the spectrum is too narrow to hold {LEAST_DECOYS} decoys, so chance cannot be judged");
-        let decoys = self.filter.decoys(&template).with_context(too_narrow)?;
-        // The decoys have met the residual alone. The entry itself meets its own lines too, if the model has them.
-        let restored;
-        let filter = if own.is_empty() {
-            &self.filter
-        } else {
-            let mut residual_k = self.filter.residual_k.clone();
-            let own_k = self.whole.added_k(&others, &own);
-            residual_k.iter_mut().zip(own_k).for_each(|(residual_k, own_k)| *residual_k += own_k);
-            restored = MatchedFilter { residual_k, weights: self.filter.weights.clone(), band: self.filter.band };
-            &restored
-        };
-        let response = filter.response(&template, 0.0);
-        let calibrated = |response: Response| decoys.calibrated(response.sigmas());
-        let error = decoys.scatter / response.information.sqrt();
-        let amplitude = calibrated(response) * error;
+        let decoys = self.filter.decoys(&template, MOST_DECOYS).with_context(too_narrow)?;
+        let sigmas = |filter: &MatchedFilter, kms: f64| filter.response(&template, kms).map_or(0.0, |r| decoys.sigmas(r));
 
-        let lines = spectrum::Lines::new(&self.whole.forward, filter, entry, &gas, &template);
+        // The weights follow the data, so the response is not linear in the column, and is solved for it.
+        let left = |amplitude: f64| sigmas(&self.noise.filter(&template.patches, amplitude), 0.0);
+        let step = 2.0 * decoys.scatter / self.filter.expected(&template);
+        let best = falling_root(left, (0.0, decoys.sigmas(response)), step);
+        let error = falling_root(|amplitude| left(amplitude) + 1.0, (best, 1.0), step) - best;
+        // The residual lacks what the model has of the entry.
+        let modelled = if own.is_empty() { 0.0 } else { 1.0 };
+        let (amplitude, fitted) = (modelled + best, self.noise.filter(&template.patches, best));
+
+        let lines = spectrum::Lines::new(&self.whole.forward, &fitted, entry, &gas, &template);
         let count = (PLOTTED_WIDTHS * template.width_kms / lines.step_kms).ceil() as i32;
         let velocities_kms: Vec<f64> = (-count..=count).map(|step| f64::from(step) * lines.step_kms).collect();
         let [stacked_sigmas, model_sigmas] = lines.stacked(&velocities_kms, amplitude);
+        let own_shape = self.filter.autocorrelation(&template, &velocities_kms);
+        let restored = |(&kms, share): (&f64, f64)| (sigmas(&self.filter, kms) + share * modelled / error) as f32;
         Ok(Stack {
             species: entry.name.clone(),
-            sigmas: calibrated(response),
-            decoy_sigmas: decoys.responses.iter().map(|&sigmas| decoys.calibrated(sigmas) as f32).collect(),
+            sigmas: decoys.sigmas(response) + modelled / error,
+            decoy_sigmas: decoys.responses.iter().map(|&response| decoys.sigmas(response) as f32).collect(),
             lines: lines.count(),
             strongest_sigmas: amplitude * lines.strongest_sigmas(),
             column_cm2: amplitude * gas.column_cm2,
@@ -254,13 +260,32 @@ impl<'a> Stacker<'a> {
             t_ex_k: gas.t_ex_k,
             fwhm_kms: gas.fwhm_kms,
             offset_kms: gas.offset_kms,
-            filter_sigmas: velocities_kms
-                .iter()
-                .map(|&kms| calibrated(filter.response(&template, kms)) as f32)
-                .collect(),
+            filter_sigmas: velocities_kms.iter().zip(own_shape).map(restored).collect(),
             velocity_kms: velocities_kms.iter().map(|&kms| kms as f32).collect(),
             stacked_sigmas,
             model_sigmas,
         })
     }
+}
+
+/// Where a falling function reaches zero, from a point and the value there: by doubling steps, then by regula falsi.
+fn falling_root(function: impl Fn(f64) -> f64, mut near: (f64, f64), step: f64) -> f64 {
+    let (mut far, mut step) = (near, step.copysign(near.1));
+    for _ in 0..20 {
+        (near, far) = (far, (far.0 + step, function(far.0 + step)));
+        step *= 2.0;
+        if near.1 * far.1 <= 0.0 {
+            break;
+        }
+    }
+    let crossing = |a: (f64, f64), b: (f64, f64)| a.0 + (b.0 - a.0) * (a.1.abs() / (a.1.abs() + b.1.abs() + 1e-12));
+    for _ in 0..4 {
+        let at = crossing(near, far);
+        let point = (at, function(at));
+        if point.1 * near.1 > 0.0 { near = point } else { far = point }
+        if point.1.abs() < 0.05 {
+            break;
+        }
+    }
+    crossing(near, far)
 }

@@ -1,11 +1,11 @@
 //! The stacked spectrum: the data around each line, on one axis of velocity.
 
-use super::filter::{MatchedFilter, Template};
+use super::filter::{MatchedFilter, Template, robust_rms};
 use crate::catalog::Entry;
 use crate::forward::{ForwardModel, line_opacity};
 use crate::physics::C_KMS;
 use crate::source::Component;
-use crate::survey::band::{BLOCK, Segment};
+use crate::survey::band::Segment;
 use crate::survey::smooth::Triangle;
 use std::collections::BTreeSet;
 
@@ -20,6 +20,7 @@ struct Peak<'a> {
 
 /// The peaks of a template.
 pub struct Lines<'a> {
+    /// On the residual without the template.
     filter: &'a MatchedFilter<'a>,
     template_k: Vec<f32>,
     peaks: Vec<Peak<'a>>,
@@ -36,8 +37,7 @@ impl<'a> Lines<'a> {
         gas: &Component,
         template: &Template,
     ) -> Self {
-        let mut template_k = vec![0.0; filter.band.channels()];
-        template.patches.iter().for_each(|&(block, values_k)| template_k.as_chunks_mut::<BLOCK>().0[block] = values_k);
+        let template_k = template.spectrum_k(filter.band.channels());
         let placed =
             entry.lines.iter().filter_map(|line| Some((line, forward.channel_of(line.rest_mhz, gas.offset_kms)?)));
         let drawn = placed.filter(|(_, channel)| template_k[(channel + 0.499) as usize] != 0.0);
@@ -89,21 +89,19 @@ impl<'a> Lines<'a> {
                 let width = (self.step_kms / peak.step_kms()).round().max(1.0);
                 let first = (peak.channel - velocity_kms / peak.step_kms() - 0.5 * (width - 1.0)).round() as i64;
                 let channels = (first..first + width as i64).filter_map(|at| usize::try_from(at).ok());
-                for at in channels.filter(|at| peak.segment.channels().contains(at)) {
+                for at in channels.filter(|&at| peak.segment.channels().contains(&at) && self.filter.weights[at] > 0.0) {
                     let weight = sign * peak.height_k * self.filter.weights[at];
-                    data += weight * self.filter.residual_k[at];
-                    model += weight * self.template_k[at] * amplitude as f32;
+                    let own_k = self.template_k[at] * amplitude as f32;
+                    data += weight * (self.filter.residual_k[at] + own_k);
+                    model += weight * own_k;
                     variance += sign * weight * peak.height_k;
                 }
             }
             [data, model].map(|sum| if variance > 0.0 { sum / variance.sqrt() } else { 0.0 })
         };
         let bins: Vec<[f32; 2]> = velocities_kms.iter().map(bin).collect();
-        // The weights are for a whole line's noise. One bin's is less where channels are correlated, so it is measured.
-        let mut sizes: Vec<f32> =
-            bins.iter().map(|[data, model]| (data - model).abs()).filter(|size| *size > 0.0).collect();
-        sizes.sort_by(f32::total_cmp);
-        let noise = sizes.get(sizes.len() / 2).map_or(1.0, |median| median / 0.6745);
+        // The weights give a bin's noise only up to a factor, so it is measured.
+        let noise = robust_rms(bins.iter().map(|[data, model]| data - model).filter(|left| *left != 0.0));
         [0, 1].map(|which| bins.iter().map(|bin| bin[which] / noise).collect())
     }
 }
