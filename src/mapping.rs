@@ -101,7 +101,7 @@ fn fill(dir: &Path, mut feed: Feed, inputs: Inputs, model: Option<Vec<MoleculeSp
                 let folder =
                     if pixel == reference { REFERENCE_FOLDER.into() } else { format!("{POSITIONS_FOLDER}/{x}_{y}") };
                 let (results, whole) = at_pixel(&inputs, pixel, survey, range_kms).identify_all(executor)?;
-                write_folder(&dir.join(&folder), &results, &[])?;
+                write_folder(&dir.join(&folder), &results)?;
                 identified.push((pixel, folder));
                 Ok(Identified { pixel, findings: results.findings, whole })
             };

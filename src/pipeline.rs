@@ -122,6 +122,7 @@ impl Inputs {
         crate::stack::add_candidates(&mut findings);
         let whole = listed.as_ref().map(|_| findings.clone());
         listed.inspect(|listed| listed.cut_down(&mut findings));
-        Ok((Results { settings: stated, survey, catalog_identity, findings }, whole))
+        let specs = if known.is_empty() { known } else { measure::known::specs(&known, &findings.molecules) };
+        Ok((Results { settings: stated, survey, catalog_identity, findings, specs }, whole))
     }
 }

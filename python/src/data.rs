@@ -70,7 +70,7 @@ fn write_spectrum((path, axis, intensity, frame): (PathBuf, Dataset, Dataset, Op
 }
 
 fn facts(results: &Results) -> Result<String> {
-    let Results { settings, survey, catalog_identity, findings } = results;
+    let Results { settings, survey, catalog_identity, findings, .. } = results;
     let facts = json!({
         "summary": report::summary(results),
         "settings": store::settings_json(settings)?,

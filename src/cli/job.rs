@@ -2,7 +2,6 @@
 
 use crate::cluster::{self, Cluster, Fingerprint, Plan};
 use crate::settings::{Settings, Spectrum};
-use crate::source::spec::MoleculeSpec;
 use crate::store::model_file::{MODEL_FILE, model_toml};
 use crate::store::{self, Results};
 use crate::survey::Survey;
@@ -87,17 +86,15 @@ pub fn fingerprint(command: &str, settings: &Settings, survey: &Survey, catalog_
 }
 
 /// Writes a results folder and prints its summary. Call it inside the job, which holds the folder's lock.
-///
-/// `specs` are the model with what is fixed, bounded or tied in it.
-pub fn write_results(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
-    store::folder::replace_run(dir, |staging| write_folder(staging, results, specs))?;
+pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
+    store::folder::replace_run(dir, |staging| write_folder(staging, results))?;
     super::say_written(format_args!("{}\nResults: {}", crate::report::summary(results), dir.display()));
     Ok(())
 }
 
 /// Writes the [`RESULT_FILES`], for a caller of [`store::folder::replace_run`].
-pub fn write_folder(dir: &Path, results: &Results, specs: &[MoleculeSpec]) -> Result<()> {
-    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, specs).as_bytes());
+pub fn write_folder(dir: &Path, results: &Results) -> Result<()> {
+    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, &results.specs).as_bytes());
     let (data, (report, model)) = crate::cores::join(
         || store::write_data(dir, results),
         || crate::cores::join(|| crate::report::write(dir, results), model),

@@ -70,7 +70,8 @@ pub fn run(args: Args) -> Result<()> {
         let facts = facts.with_checksum("the model", &(&specs, &results.findings.model_k))?;
         cluster.job(args.job.plan(&dir, RESULT_FILES, facts), |executor| {
             review::refit(&results.settings, &mut results.findings, &mut specs, executor)?;
-            write_results(&dir, &results, &specs)
+            crate::stack::add_candidates(&mut results.findings);
+            write_results(&dir, &Results { specs, ..results })
         })
     })
 }

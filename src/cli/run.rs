@@ -105,14 +105,13 @@ fn run_one(cluster: &Cluster, job: &JobArgs, dir: &Path, inputs: Inputs, is_one_
     let facts = facts.with_checksum("the model to start from", &inputs.known)?;
     cluster.job(job.plan(dir, RESULT_FILES, facts), |executor| {
         inputs.survey.notes.iter().for_each(|note| log::info!("{note}"));
-        let known = inputs.known.clone();
         let results = inputs.identify(executor)?;
         if !is_one_of_several {
             cluster.dismiss_ranks();
         }
         results.findings.assumptions.iter().for_each(|assumption| log::info!("{assumption}"));
         executor.announce("writing the results");
-        let written = write_results(dir, &results, &crate::measure::known::specs(&known, &results.findings.molecules));
+        let written = write_results(dir, &results);
         // Freeing a catalogue's lines takes a while, and the program need not wait for that to end.
         _ = std::thread::Builder::new().spawn(|| drop(results));
         written

@@ -1,7 +1,7 @@
 //! `spectuner-mpi stack`.
 
 use crate::report::{self, Format};
-use crate::stack::{self, Options};
+use crate::stack::{self, Options, Stack};
 use crate::store;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -31,19 +31,21 @@ pub fn run(args: Args) -> Result<()> {
     let (dir, results) = (store::folder_of(&args.results), store::read(&args.results)?);
     let stacks = stack::run(&results, &args.species, &args.options)?;
     report::write_stacks(dir, &results, &stacks, args.format)?;
-    for stack in &stacks {
-        let verdict = if stack.is_significant() { "significant" } else { "not significant" };
-        println!("{}  {:.1} sigma in {} lines: {verdict}", stack.species, stack.sigmas, stack.lines);
-        println!(
-            "  {} of {} decoys are as high. N = {:.1e} +- {:.1e} cm-2, for {:.0} K in {:.2}\".",
-            stack.decoys_above(),
-            stack.decoy_sigmas.len(),
-            stack.column_cm2,
-            stack.column_error_cm2,
-            stack.t_ex_k,
-            stack.size_arcsec
-        );
-    }
-    println!("Figures and tables: {}", dir.join(report::STACKS).display());
+    let summaries: String = stacks.iter().map(summary).collect();
+    super::say_written(format_args!("{summaries}Figures and tables: {}", dir.join(report::STACKS).display()));
     Ok(())
+}
+
+fn summary(stack: &Stack) -> String {
+    let Stack { species, sigmas, lines, column_cm2, column_error_cm2, t_ex_k, size_arcsec, .. } = stack;
+    let (verdict, column) = match stack.is_significant() {
+        true => ("significant", format!("= {column_cm2:.1e} +- {column_error_cm2:.1e}")),
+        false => ("not significant", format!("< {:.1e}", stack.upper_limit_cm2())),
+    };
+    format!(
+        "{species}  {sigmas:.1} sigma in {lines} lines: {verdict}\n  \
+         {} of {} decoys are as high. N {column} cm-2, for {t_ex_k:.0} K in {size_arcsec:.2}\".\n",
+        stack.decoys_above(),
+        stack.decoy_sigmas.len(),
+    )
 }

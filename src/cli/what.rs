@@ -5,8 +5,8 @@ use super::frequency::frequency_mhz;
 use crate::catalog::{Catalog, Entry, Line, chemistry, recombination, resolve_hyperfine};
 use crate::forward::line_opacity;
 use crate::identify::findings::Findings;
-use crate::measure::carriers::{self, Inquiry, Suspect};
-use crate::measure::census::{self, Showing};
+use crate::measure::carriers::{self, Candidate, Ranking};
+use crate::measure::census::{self, LineStatus};
 use crate::physics::{C_KMS, shifted_mhz};
 use crate::settings::Selection;
 use crate::source::Component;
@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 /// With no run to tell the line width.
 const USUAL_REACH_KMS: f64 = 5.0;
 /// Other lines shown for each carrier, for and against.
-const WITNESSES: usize = 3;
+const OTHER_LINES: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,13 +55,13 @@ impl Args {
     }
 
     /// The run's findings, the frequency on its axis, and what could be there.
-    fn inquire(&self, run: &Path) -> Result<(Findings, f64, Inquiry)> {
+    fn rank(&self, run: &Path) -> Result<(Findings, f64, Ranking)> {
         let mut results = store::read(run)?;
         widen(&mut results, &self.catalog)?;
         let Results { settings, findings, .. } = results;
         let freq_mhz = if self.rest { shifted_mhz(self.freq_mhz, findings.v_lsr_kms) } else { self.freq_mhz };
-        let inquiry = carriers::inquire(&settings, &findings, freq_mhz, self.reach_kms(findings.fwhm_kms)?)?;
-        Ok((findings, freq_mhz, inquiry))
+        let ranking = carriers::rank(&settings, &findings, freq_mhz, self.reach_kms(findings.fwhm_kms)?)?;
+        Ok((findings, freq_mhz, ranking))
     }
 
     /// With no run: the rest frequencies within reach, and the catalogue's entries that have lines among them.
@@ -86,17 +86,18 @@ pub fn table(args: &Args) -> Result<Table<'static>> {
         lines.extend(series.iter().flat_map(|(entry, _)| entry.lines.iter().map(|line| (&entry.name, line))));
         return Ok(line_table(&lines).numbers("offset_kms", lines.iter().map(|(_, line)| args.offset_kms(line))));
     };
-    let (Findings { entries, .. }, _, inquiry) = args.inquire(run)?;
-    let suspects = || inquiry.suspects.iter().take(args.top);
-    let counts = || suspects().map(|suspect| census::counts(&suspect.witnesses));
-    let lines: Vec<_> = suspects().map(|one| (&entries[one.entry].name, &entries[one.entry].lines[one.line])).collect();
+    let (Findings { entries, .. }, _, ranking) = args.rank(run)?;
+    let candidates = || ranking.candidates.iter().take(args.top);
+    let counts = || candidates().map(|candidate| census::counts(&candidate.predicted_lines));
+    let lines: Vec<_> =
+        candidates().map(|one| (&entries[one.entry].name, &entries[one.entry].lines[one.line])).collect();
     Ok(line_table(&lines)
-        .numbers("offset_kms", suspects().map(|suspect| suspect.offset_kms))
-        .numbers("share", suspects().map(|suspect| suspect.share.map(f64::from)))
-        .numbers("score", suspects().map(|suspect| suspect.score))
-        .numbers("column_cm2", suspects().map(|suspect| suspect.component.column_cm2))
-        .numbers("t_ex_k", suspects().map(|suspect| suspect.component.t_ex_k))
-        .numbers("size_arcsec", suspects().map(|suspect| suspect.component.size_arcsec))
+        .numbers("offset_kms", candidates().map(|candidate| candidate.offset_kms))
+        .numbers("share", candidates().map(|candidate| candidate.share.map(f64::from)))
+        .numbers("score", candidates().map(|candidate| candidate.score))
+        .numbers("column_cm2", candidates().map(|candidate| candidate.component.column_cm2))
+        .numbers("t_ex_k", candidates().map(|candidate| candidate.component.t_ex_k))
+        .numbers("size_arcsec", candidates().map(|candidate| candidate.component.size_arcsec))
         .counts("clean_lines", counts().map(|counts| counts.clean))
         .counts("blended_lines", counts().map(|counts| counts.blended))
         .counts("missing_lines", counts().map(|counts| counts.missing)))
@@ -106,23 +107,23 @@ pub fn run(args: Args) -> Result<()> {
     let Some(run) = args.run.as_deref().or(Some(Path::new("results")).filter(|usual| usual.exists())) else {
         return from_catalogue(&args);
     };
-    let (findings, freq_mhz, Inquiry { observed_k, model_k, sigmas, suspects }) = args.inquire(run)?;
+    let (findings, freq_mhz, Ranking { observed_k, model_k, sigmas, candidates }) = args.rank(run)?;
     let reach_kms = args.reach_kms(findings.fwhm_kms)?;
     println!(
         "{freq_mhz:.3} MHz in {} ({:.3} MHz at rest): {observed_k:.3} K or {sigmas:.1} sigma, of which the model gives {model_k:.3} K",
         run.display(),
         freq_mhz / shifted_mhz(1.0, findings.v_lsr_kms)
     );
-    if suspects.is_empty() {
+    if candidates.is_empty() {
         println!(
             "No entry has a line within {reach_kms:.1} km/s that could be so bright. --within-kms widens the search."
         );
     }
-    for (rank, suspect) in (1..).zip(suspects.iter().take(args.top)) {
-        describe(rank, suspect, &findings.entries[suspect.entry]);
+    for (rank, candidate) in (1..).zip(candidates.iter().take(args.top)) {
+        describe(rank, candidate, &findings.entries[candidate.entry]);
     }
-    if suspects.len() > args.top {
-        println!("\n{} less likely carriers are left out; --top shows more.", suspects.len() - args.top);
+    if candidates.len() > args.top {
+        println!("\n{} less likely carriers are left out; --top shows more.", candidates.len() - args.top);
     }
     Ok(())
 }
@@ -155,17 +156,17 @@ fn transition(Line { rest_mhz, uncertainty_mhz, label, .. }: &Line) -> String {
     format!("{rest_mhz:.4}{uncertainty} MHz ({label})")
 }
 
-fn describe(rank: usize, suspect: &Suspect, entry: &Entry) {
-    let Suspect { offset_kms, share, component, score, witnesses, .. } = suspect;
-    let line = &entry.lines[suspect.line];
+fn describe(rank: usize, candidate: &Candidate, entry: &Entry) {
+    let Candidate { offset_kms, share, component, score, predicted_lines, .. } = candidate;
+    let line = &entry.lines[candidate.line];
     let level = if entry.is_molecule() { format!(", E_up {:.0} K", line.e_up_k()) } else { String::new() };
     println!("\n{rank}. {}  {}{level}, at {offset_kms:+.1} km/s", entry.name, transition(line));
-    let counts = census::counts(witnesses);
+    let counts = census::counts(predicted_lines);
     let standing = match share {
         Some(share) => format!("In the model, with {:.0} % of the line", 100.0 * share),
         None => format!(
             "{} would take {:.1e} cm-2 at {:.0} K in {:.2}\"",
-            if suspect.is_ruled_out() { "Ruled out: it" } else { "It" },
+            if candidate.is_ruled_out() { "Ruled out: it" } else { "It" },
             component.column_cm2,
             component.t_ex_k,
             component.size_arcsec
@@ -175,11 +176,11 @@ fn describe(rank: usize, suspect: &Suspect, entry: &Entry) {
         "   {standing}. Score {score:.0}. Other lines: {} seen, {} blended, {} missing.",
         counts.clean, counts.blended, counts.missing
     );
-    for (showing, word) in [(Showing::Clean, "for"), (Showing::Missing, "against")] {
-        for witness in witnesses.iter().filter(|witness| witness.showing == showing).take(WITNESSES) {
+    for (status, word) in [(LineStatus::Clean, "for"), (LineStatus::Missing, "against")] {
+        for predicted in predicted_lines.iter().filter(|predicted| predicted.status == status).take(OTHER_LINES) {
             println!(
                 "     {word:<8}{:.3} MHz  predicted {:.3} K, observed {:.3} K  ({})",
-                witness.freq_mhz, witness.predicted_k, witness.observed_k, entry.lines[witness.line].label
+                predicted.freq_mhz, predicted.predicted_k, predicted.observed_k, entry.lines[predicted.line].label
             );
         }
     }

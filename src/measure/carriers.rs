@@ -2,7 +2,7 @@
 //!
 //! A report asks this of every unidentified line. So an entry is tried as a stick spectrum, with no profiles drawn.
 
-use super::census::{self, Showing, Witness};
+use super::census::{self, LineStatus, PredictedLine};
 use super::limits::Assumed;
 use super::whole::WholeModel;
 use crate::catalog::{Entry, chemistry};
@@ -31,15 +31,15 @@ const STICKS: usize = 60;
 const CHANNELS_PER_PEAK: f64 = 2.0;
 
 /// The spectrum at one frequency, smoothed to the line width.
-pub struct Inquiry {
+pub struct Ranking {
     pub observed_k: f32,
     pub model_k: f32,
     pub sigmas: f32,
     /// The likeliest first.
-    pub suspects: Vec<Suspect>,
+    pub candidates: Vec<Candidate>,
 }
 
-pub struct Suspect {
+pub struct Candidate {
     pub entry: usize,
     /// An index into its lines.
     pub line: usize,
@@ -52,12 +52,12 @@ pub struct Suspect {
     /// The fall in the robust cost over its lines, plus the logarithm of the prior odds.
     pub score: f64,
     /// Its other lines.
-    pub witnesses: Vec<Witness>,
+    pub predicted_lines: Vec<PredictedLine>,
 }
 
-impl Suspect {
+impl Candidate {
     pub fn is_ruled_out(&self) -> bool {
-        let counts = census::counts(&self.witnesses);
+        let counts = census::counts(&self.predicted_lines);
         self.share.is_none() && self.score < 0.0 && counts.missing > counts.clean
     }
 }
@@ -72,15 +72,15 @@ pub fn prior(entry: &Entry) -> f64 {
 }
 
 /// Ranks the model's own carriers of a frequency on the input's axis, and then every entry with a line within reach.
-pub fn inquire(settings: &Settings, findings: &Findings, freq_mhz: f64, reach_kms: f64) -> Result<Inquiry> {
+pub fn rank(settings: &Settings, findings: &Findings, freq_mhz: f64, reach_kms: f64) -> Result<Ranking> {
     let whole = WholeModel::new(findings);
-    let mut inquiry = Inquirer::new(settings, findings, &whole).rivals(freq_mhz, reach_kms)?;
-    let in_model = |entry| modelled_carrier(findings, &whole, entry, freq_mhz, inquiry.observed_k);
-    let mut carriers: Vec<Suspect> = (0..findings.entries.len()).filter_map(in_model).collect();
+    let mut ranking = CarrierSearch::new(settings, findings, &whole).rivals(freq_mhz, reach_kms)?;
+    let in_model = |entry| modelled_carrier(findings, &whole, entry, freq_mhz, ranking.observed_k);
+    let mut carriers: Vec<Candidate> = (0..findings.entries.len()).filter_map(in_model).collect();
     carriers.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
-    inquiry.suspects.retain(|rival| carriers.iter().all(|carrier| carrier.entry != rival.entry));
-    inquiry.suspects.splice(..0, carriers);
-    Ok(inquiry)
+    ranking.candidates.retain(|rival| carriers.iter().all(|carrier| carrier.entry != rival.entry));
+    ranking.candidates.splice(..0, carriers);
+    Ok(ranking)
 }
 
 /// The entry as the model has it, if it supplies a real part of the line.
@@ -90,7 +90,7 @@ fn modelled_carrier(
     index: usize,
     freq_mhz: f64,
     observed_k: f32,
-) -> Option<Suspect> {
+) -> Option<Candidate> {
     let (forward, entry, fwhm_kms) = (&whole.forward, &findings.entries[index], findings.fwhm_kms);
     let mut own = Some(whole.layers_of(index)).filter(|own| !own.is_empty())?;
     let lines = Lines { forward, entries: &findings.entries, fixed: &whole.fixed, fwhm_kms };
@@ -105,11 +105,11 @@ fn modelled_carrier(
     own.sort_by_cached_key(|layer| std::cmp::Reverse(height_k(&[*layer]).abs().to_bits()));
     let (component, rest_mhz) = (own[0].component, entry.lines[line].rest_mhz);
     let here_mhz = shifted_mhz(rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms));
-    let mut witnesses = census::witnesses(forward, &others, entry, &own, fwhm_kms);
-    witnesses.retain(|witness| C_KMS * (witness.freq_mhz / here_mhz - 1.0).abs() > fwhm_kms);
+    let mut predicted_lines = census::predicted_lines(forward, &others, entry, &own, fwhm_kms);
+    predicted_lines.retain(|predicted| C_KMS * (predicted.freq_mhz / here_mhz - 1.0).abs() > fwhm_kms);
     let score = Objective { forward, fixed: &others, likelihood: Likelihood::ASYMMETRIC, shift: 0 }.gain(&own);
     let offset_kms = offset_kms(findings, rest_mhz, freq_mhz);
-    Some(Suspect { entry: index, line, offset_kms, share: Some(share), component, score, witnesses })
+    Some(Candidate { entry: index, line, offset_kms, share: Some(share), component, score, predicted_lines })
 }
 
 fn nearest(segment: &Segment, freq_mhz: f64) -> usize {
@@ -142,7 +142,7 @@ struct Trial {
 type Trials = (f64, Vec<Trial>);
 
 /// Tries entries on any number of lines of one run.
-pub struct Inquirer<'a> {
+pub struct CarrierSearch<'a> {
     findings: &'a Findings,
     assumed: Assumed<'a>,
     /// The data, the model and the noise, smoothed to the line width.
@@ -151,7 +151,7 @@ pub struct Inquirer<'a> {
     trials: Vec<[OnceLock<Trials>; 2]>,
 }
 
-impl<'a> Inquirer<'a> {
+impl<'a> CarrierSearch<'a> {
     pub fn new(settings: &'a Settings, findings: &'a Findings, whole: &WholeModel) -> Self {
         let (band, fixed) = (&findings.band, &whole.fixed);
         let smoothed = |values: &[f32]| smooth::each(band, findings.fwhm_kms, |around| around.mean(|at| values[at]));
@@ -166,7 +166,7 @@ impl<'a> Inquirer<'a> {
     }
 
     /// Each entry that has a line within `reach_kms` of a frequency, with the column that would supply it.
-    pub fn rivals(&self, freq_mhz: f64, reach_kms: f64) -> Result<Inquiry> {
+    pub fn rivals(&self, freq_mhz: f64, reach_kms: f64) -> Result<Ranking> {
         let band = &self.findings.band;
         let segment = band.segment_at(freq_mhz).with_context(|| {
             let ranges = band.segments.iter().map(|segment| segment.range_mhz());
@@ -187,13 +187,15 @@ impl<'a> Inquirer<'a> {
             let absorbs = wanted_k < 0.0;
             let (odds, trials) =
                 self.trials[entry][usize::from(absorbs)].get_or_init(|| self.trials_of(entry, absorbs));
-            let suspects = trials.iter().filter_map(|trial| self.judge(entry, trial, freq_mhz, reach_kms, wanted_k));
-            suspects.max_by(|a, b| a.score.total_cmp(&b.score)).map(|best| Suspect { score: best.score + odds, ..best })
+            let candidates = trials.iter().filter_map(|trial| self.judge(entry, trial, freq_mhz, reach_kms, wanted_k));
+            candidates
+                .max_by(|a, b| a.score.total_cmp(&b.score))
+                .map(|best| Candidate { score: best.score + odds, ..best })
         };
         let molecules = (0..self.trials.len()).filter(|&entry| self.findings.entries[entry].is_molecule());
-        let mut suspects: Vec<Suspect> = molecules.filter_map(best).collect();
-        suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
-        Ok(Inquiry { observed_k, model_k, sigmas: observed_k / noise_k, suspects })
+        let mut candidates: Vec<Candidate> = molecules.filter_map(best).collect();
+        candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+        Ok(Ranking { observed_k, model_k, sigmas: observed_k / noise_k, candidates })
     }
 
     /// The lines that gas at an offset would put within `reach_kms` of a frequency.
@@ -248,7 +250,7 @@ impl<'a> Inquirer<'a> {
     }
 
     /// The trial with its strongest line in reach moved onto the frequency, if that can reach half the height.
-    fn judge(&self, index: usize, trial: &Trial, freq_mhz: f64, reach_kms: f64, wanted_k: f32) -> Option<Suspect> {
+    fn judge(&self, index: usize, trial: &Trial, freq_mhz: f64, reach_kms: f64, wanted_k: f32) -> Option<Candidate> {
         let (findings, entry) = (self.findings, &self.findings.entries[index]);
         let opacities = self.lines_near(index, freq_mhz, trial.gas.offset_kms, reach_kms);
         let opacities = opacities.map(|line| (line, line_opacity(entry, &entry.lines[line], &trial.gas)));
@@ -259,7 +261,7 @@ impl<'a> Inquirer<'a> {
         let needed = Some(f64::from(wanted_k) / target.opaque_k).filter(|needed| (0.0..2.0).contains(needed))?;
         let column_cm2 = -(1.0 - needed).max((-MOST_OPACITY).exp()).ln() / target.opacity;
         let height_k = |stick: &Stick| (stick.opaque_k * -(-column_cm2 * stick.opacity).exp_m1()) as f32;
-        let (mut gain, mut witnesses) = (self.gain(channel, height_k(&target)), Vec::new());
+        let (mut gain, mut predicted_lines) = (self.gain(channel, height_k(&target)), Vec::new());
         for stick in &trial.sticks {
             let other_mhz = self.freq_mhz(entry, stick.line, gas.offset_kms);
             let is_apart = C_KMS * (other_mhz / freq_mhz - 1.0).abs() > findings.fwhm_kms;
@@ -269,20 +271,21 @@ impl<'a> Inquirer<'a> {
             if !observed_k.is_nan() {
                 gain += self.gain(at, predicted_k);
                 let (line, sigmas) = (stick.line, predicted_k.abs() / noise_k);
-                let witness = |showing| Witness { line, freq_mhz: other_mhz, predicted_k, observed_k, sigmas, showing };
-                witnesses.extend(Showing::of(predicted_k, observed_k, others_k, noise_k).map(witness));
+                let predicted =
+                    |status| PredictedLine { line, freq_mhz: other_mhz, predicted_k, observed_k, sigmas, status };
+                predicted_lines.extend(LineStatus::of(predicted_k, observed_k, others_k, noise_k).map(predicted));
             }
         }
         let astray = FWHM_PER_SIGMA * (gas.offset_kms - trial.gas.offset_kms) / findings.fwhm_kms;
         let excess = (column_cm2 / findings.bounds[2][1]).ln().max(0.0);
-        (column_cm2 < 1e28 && gain.is_finite()).then_some(Suspect {
+        (column_cm2 < 1e28 && gain.is_finite()).then_some(Candidate {
             entry: index,
             line,
             offset_kms: gas.offset_kms,
             share: None,
             component: Component { column_cm2, ..gas },
             score: gain - astray * astray - excess * excess,
-            witnesses,
+            predicted_lines,
         })
     }
 

@@ -14,7 +14,7 @@ const LEAST_SIGMAS: f32 = 3.0;
 const OUTSHONE: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Showing {
+pub enum LineStatus {
     /// Seen, where the rest of the model gives little.
     Clean,
     /// There is room for it, but the rest of the model gives more.
@@ -25,7 +25,7 @@ pub enum Showing {
     Missing,
 }
 
-impl Showing {
+impl LineStatus {
     /// From smoothed brightnesses and their noise. None for a line that is too faint to judge.
     pub fn of(predicted_k: f32, observed_k: f32, others_k: f32, noise_k: f32) -> Option<Self> {
         let sigmas = predicted_k.abs() / noise_k;
@@ -46,24 +46,24 @@ impl Showing {
 
 /// Brightnesses are smoothed to the line width.
 #[derive(Clone, Copy, Debug)]
-pub struct Witness {
+pub struct PredictedLine {
     /// An index into the entry's lines.
     pub line: usize,
     pub freq_mhz: f64,
     pub predicted_k: f32,
     pub observed_k: f32,
     pub sigmas: f32,
-    pub showing: Showing,
+    pub status: LineStatus,
 }
 
 /// The peaks that one entry's layers would add to `fixed` at their main velocity, the most significant first.
-pub fn witnesses(
+pub fn predicted_lines(
     forward: &ForwardModel,
     fixed: &FixedModel,
     entry: &Entry,
     layers: &[Layer],
     fwhm_kms: f64,
-) -> Vec<Witness> {
+) -> Vec<PredictedLine> {
     let rank = |Layer { component, .. }: &Layer| {
         (!component.foreground, component.beam_column_cm2(forward.band.beam_arcsec()))
     };
@@ -73,7 +73,7 @@ pub fn witnesses(
     let places: Vec<(usize, f64)> =
         entry.lines.iter().map(|line| line.rest_mhz).enumerate().filter_map(place).collect();
     let opacity = |index: usize| line_opacity(entry, &entry.lines[index], component);
-    let mut witnesses: Vec<Witness> = Vec::new();
+    let mut predicted_lines: Vec<PredictedLine> = Vec::new();
     Workspace::with(forward, |workspace| {
         workspace.evaluate(forward, fixed.behind(0), layers);
         let mut last_channel = f64::MIN;
@@ -92,26 +92,26 @@ pub fn witnesses(
             }
             let [observed_k, others_k] =
                 [&fixed.data_k, fixed.model_k()].map(|all| around.mean(|channel| all[channel]));
-            let Some(showing) = Showing::of(predicted_k, observed_k, others_k, noise_k) else { continue };
-            let witness =
-                Witness { line, freq_mhz: segment.freq_mhz(channel), predicted_k, observed_k, sigmas, showing };
+            let Some(status) = LineStatus::of(predicted_k, observed_k, others_k, noise_k) else { continue };
+            let predicted =
+                PredictedLine { line, freq_mhz: segment.freq_mhz(channel), predicted_k, observed_k, sigmas, status };
             // Transitions within a line width are one peak, named after the strongest.
-            match witnesses.last_mut().filter(|_| channel - last_channel < f64::from(around.fwhm)) {
+            match predicted_lines.last_mut().filter(|_| channel - last_channel < f64::from(around.fwhm)) {
                 Some(last) if opacity(last.line) >= opacity(line) => continue,
-                Some(last) => *last = witness,
-                None => witnesses.push(witness),
+                Some(last) => *last = predicted,
+                None => predicted_lines.push(predicted),
             }
             last_channel = channel;
         }
     });
-    witnesses.sort_by(|a, b| b.sigmas.total_cmp(&a.sigmas));
-    witnesses
+    predicted_lines.sort_by(|a, b| b.sigmas.total_cmp(&a.sigmas));
+    predicted_lines
 }
 
-pub fn counts(witnesses: &[Witness]) -> LineCounts {
-    let count = |showing| witnesses.iter().filter(|witness| witness.showing == showing).count();
-    let blended = count(Showing::Blended) + count(Showing::Outshone);
-    LineCounts { clean: count(Showing::Clean), blended, missing: count(Showing::Missing) }
+pub fn counts(predicted_lines: &[PredictedLine]) -> LineCounts {
+    let count = |status| predicted_lines.iter().filter(|predicted| predicted.status == status).count();
+    let blended = count(LineStatus::Blended) + count(LineStatus::Outshone);
+    LineCounts { clean: count(LineStatus::Clean), blended, missing: count(LineStatus::Missing) }
 }
 
 /// Counts the lines of each entry that is in the model, and of each other's best trial on top of it.
@@ -126,7 +126,7 @@ pub(super) fn fill_in(forward: &ForwardModel, whole: &FixedModel, layers: &[Laye
         if own.is_empty() {
             own.extend(verdict.components.iter().map(|estimate| Layer { entry, component: estimate.component }));
         }
-        verdict.counts = counts(&witnesses(forward, &others, &findings.entries[entry], &own, findings.fwhm_kms));
+        verdict.counts = counts(&predicted_lines(forward, &others, &findings.entries[entry], &own, findings.fwhm_kms));
         if verdict.status == Status::Rejected && verdict.false_probability.is_some() {
             verdict.reason = verdict.counts.rejection().into();
         }

@@ -1,7 +1,7 @@
 //! Upper limits, and the parameters that they assume.
 
 use super::Measurer;
-use super::census::{Showing, Witness, witnesses};
+use super::census::{LineStatus, PredictedLine, predicted_lines};
 use super::parents::Parents;
 use super::tasks::LimitTask;
 use crate::cores;
@@ -78,9 +78,9 @@ pub(super) fn fill_in(
 fn fits_a_bright_line(forward: &ForwardModel, fixed: &FixedModel, findings: &Findings, verdict: &Verdict) -> bool {
     let entry = verdict.entry;
     let trial: Vec<Layer> = verdict.components.iter().map(|own| Layer { entry, component: own.component }).collect();
-    let is_bright = |line: &Witness| line.showing == Showing::Clean && line.sigmas > BRIGHT_SIGMAS;
+    let is_bright = |line: &PredictedLine| line.status == LineStatus::Clean && line.sigmas > BRIGHT_SIGMAS;
     verdict.status == Status::Candidate
-        && witnesses(forward, fixed, &findings.entries[entry], &trial, findings.fwhm_kms).iter().any(is_bright)
+        && predicted_lines(forward, fixed, &findings.entries[entry], &trial, findings.fwhm_kms).iter().any(is_bright)
 }
 
 /// The gas that an entry which is not seen would most likely be in.

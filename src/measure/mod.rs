@@ -109,12 +109,15 @@ pub fn run(
 }
 
 /// The last fit of the molecule that holds an entry, which must be in the model, and the model without it.
+///
+/// `specs` are the findings' molecules with their constraints, or empty if all is free.
 pub(crate) fn last_fit(
     settings: &Settings,
     findings: &Findings,
+    specs: &[MoleculeSpec],
     entry: usize,
 ) -> Result<(Arc<ForwardModel>, FixedModel, Fit)> {
-    let specs: Vec<MoleculeSpec> = findings.molecules.iter().cloned().map(MoleculeSpec::from).collect();
+    let specs = if specs.is_empty() { known::specs(&[], &findings.molecules) } else { specs.to_vec() };
     let (mut serial, mut groups) = (Serial::default(), groups::of(&specs, findings));
     let mut measurer = Measurer::new(findings, &mut serial);
     let mut whole = measurer.for_fitting(settings, findings, &layers(&groups));
@@ -123,6 +126,8 @@ pub(crate) fn last_fit(
     measurer.pass(&mut groups, &mut whole, 0)?;
     priors.update(&measurer.forward, &mut groups);
     groups.retain(|group| group.layers.iter().any(|layer| layer.entry == entry));
+    // An entry's clouds are fitted apart from its emission, which is then the one meant.
+    groups.sort_by_key(|group| group.layers.iter().all(|layer| layer.component.foreground));
     let fit = groups[0].fit(measurer.scatter);
     let others = whole.without(&measurer.forward, &fit.layers);
     Ok((measurer.forward, others, fit))

@@ -64,7 +64,8 @@ impl ChainTask {
         let density = Density::new(&problem, &coordinates, &start);
         let mut random = stream(self.seed, &format!("chain {}", self.chain));
         let warm_up = crate::tuned!(WARM, WARM_UP as f64) as usize;
-        let mut settings = DiagNutsSettings { num_tune: warm_up as u64, maxdepth: MOST_DOUBLINGS, ..Default::default() };
+        let mut settings =
+            DiagNutsSettings { num_tune: warm_up as u64, maxdepth: MOST_DOUBLINGS, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = crate::tuned!(ACC, 0.8);
         if crate::tuned!(EXACT, 0.0) > 0.0 {
             settings.trajectory_kind = nuts_rs::KineticEnergyKind::ExactNormal;

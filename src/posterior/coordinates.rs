@@ -97,7 +97,8 @@ impl<'a> Coordinates<'a> {
             let slopes = slopes.transpose() / axis.softness;
             extra.cost += softplus(-a) + softplus(b);
             extra.slopes += &slopes * (logistic(b) - logistic(-a));
-            extra.curvature += &slopes * slopes.transpose() * [a, b].map(|t| logistic(t) * logistic(-t)).iter().sum::<f64>();
+            extra.curvature +=
+                &slopes * slopes.transpose() * [a, b].map(|t| logistic(t) * logistic(-t)).iter().sum::<f64>();
         }
         Point { x, jacobian, extra }
     }

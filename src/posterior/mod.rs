@@ -8,7 +8,7 @@ use crate::executor::{Executor, Scene};
 use crate::identify::findings::Findings;
 use crate::inference::ParameterMap;
 use crate::measure;
-use crate::source::{Component, Molecule};
+use crate::source::{Component, Molecule, Parameter};
 use crate::store::{Results, Table};
 use anyhow::{Context, Error, Result, ensure};
 use chain::ChainTask;
@@ -59,7 +59,7 @@ pub struct Posterior {
     pub quantities: Vec<Quantity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quantity {
     /// A parameter's name in the model file, [`BEAM_COLUMN`] for the total over the components, or [`RATIO`].
     pub name: String,
@@ -103,7 +103,7 @@ pub fn run(results: &Results, species: &str, options: &Options, executor: &mut d
     options.check()?;
     let (findings, seed) = (&results.findings, options.seed.unwrap_or(results.settings.seed));
     let entry = entry_named(findings, species)?;
-    let (forward, others, fit) = measure::last_fit(&results.settings, findings, entry)?;
+    let (forward, others, fit) = measure::last_fit(&results.settings, findings, &results.specs, entry)?;
     ensure!(
         fit.parameters.variables.iter().any(|variable| variable.is_free()),
         "every parameter of {species} is fixed"
@@ -132,50 +132,45 @@ fn quantities(
     points: &[&[f64]],
     chains: usize,
 ) -> Vec<Quantity> {
-    let beam_arcsec = findings.band.beam_arcsec();
-    // Each a name, a component, an entry, whether it is logarithmic, and its value.
-    let read = |x: &[f64]| {
-        let ratio_in = |molecule: &Molecule| {
-            molecule.members.iter().find(|member| member.entry == entry).map(|member| member.ratio)
-        };
-        let molecules: Vec<Molecule> =
-            parameters.molecules(x).into_iter().filter(|each| ratio_in(each).is_some()).collect();
-        let layers = molecules.iter().flat_map(Molecule::layers).filter(|layer| layer.entry == entry);
-        let gases: Vec<Component> = layers.map(|layer| layer.component).collect();
-        let mut values = vec![(
-            BEAM_COLUMN.to_owned(),
-            0,
-            entry,
-            true,
-            gases.iter().map(|gas| gas.beam_column_cm2(beam_arcsec)).sum(),
-        )];
-        for (number, gas) in (1..).zip(&gases) {
-            values.extend(
-                gas.numbers()
-                    .map(|(parameter, value)| (parameter.name(), number, entry, parameter.describe().is_log, value)),
-            );
-        }
-        for molecule in &molecules {
-            let own = ratio_in(molecule).unwrap_or(1.0);
-            values.extend(
-                molecule.members.iter().map(|member| (RATIO.into(), 0, member.entry, true, member.ratio / own)),
-            );
-        }
-        values
-    };
-    let rows: Vec<Vec<f64>> = points.iter().map(|x| read(x).iter().map(|value| value.4).collect()).collect();
-    let quantity = |(at, (name, component, of, is_log, fitted)): (usize, (String, usize, usize, bool, f64))| {
-        let samples: Vec<f64> = rows.iter().map(|row| row[at]).collect();
+    let at = |x: &[f64]| values_at(findings, entry, &parameters.molecules(x));
+    let rows: Vec<Vec<f64>> = points.iter().map(|x| at(x).iter().map(|each| each.fitted).collect()).collect();
+    let sampled = |(column, quantity): (usize, Quantity)| {
+        let samples: Vec<f64> = rows.iter().map(|row| row[column]).collect();
         let mut sorted = samples.clone();
         sorted.sort_by(f64::total_cmp);
         (sorted[sorted.len() - 1] - sorted[0] > 1e-9 * sorted[0].abs()).then(|| {
             let [low, median, high] = QUANTILES.map(|share| sorted[(share * sorted.len() as f64) as usize]);
             let (r_hat, effective_samples) = diagnostics::of(&samples, chains);
-            let species = findings.entries[of].name.clone();
-            Quantity { name, component, species, is_log, fitted, low, median, high, r_hat, effective_samples, samples }
+            Quantity { low, median, high, r_hat, effective_samples, samples, ..quantity }
         })
     };
-    read(&parameters.start()).into_iter().enumerate().filter_map(quantity).collect()
+    at(&parameters.start()).into_iter().enumerate().filter_map(sampled).collect()
+}
+
+/// Each quantity with no samples yet, and with its value in some molecules as `fitted`.
+fn values_at(findings: &Findings, entry: usize, molecules: &[Molecule]) -> Vec<Quantity> {
+    let quantity = |name: &str, component, of: usize, is_log, fitted| {
+        let species = findings.entries[of].name.clone();
+        Quantity { name: name.into(), component, species, is_log, fitted, ..Quantity::default() }
+    };
+    let layers = molecules.iter().flat_map(Molecule::layers).filter(|layer| layer.entry == entry);
+    let gases: Vec<Component> = layers.map(|layer| layer.component).collect();
+    // As in totals.csv, clouds count only for an entry that does not emit.
+    let counted = gases.iter().filter(|gas| !gas.foreground || gases.iter().all(|gas| gas.foreground));
+    let total_cm2 = counted.map(|gas| gas.beam_column_cm2(findings.band.beam_arcsec())).sum();
+    let mut all = vec![quantity(BEAM_COLUMN, 0, entry, true, total_cm2)];
+    for (number, gas) in (1..).zip(&gases) {
+        for (parameter, value) in gas.numbers() {
+            let is_kinetic = parameter == Parameter::TEx && gas.non_lte.is_some();
+            let name = if is_kinetic { Parameter::T_KIN.into() } else { parameter.name() };
+            all.push(quantity(&name, number, entry, parameter.describe().is_log, value));
+        }
+    }
+    for Molecule { members, .. } in molecules {
+        let Some(own) = members.iter().find(|member| member.entry == entry) else { continue };
+        all.extend(members.iter().map(|member| quantity(RATIO, 0, member.entry, true, member.ratio / own.ratio)));
+    }
+    all
 }
 
 impl Quantity {

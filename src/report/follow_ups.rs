@@ -1,7 +1,7 @@
 //! The files of `stack` and `posterior`, which lie in a run's folder and appear in its report.
 
 use super::figure::{self, Format};
-use super::sheets::{Sheet, RunTables};
+use super::sheets::{RunTables, Sheet};
 use super::{Naming, file_stems, latex};
 use crate::identify::findings::Findings;
 use crate::measure::whole::WholeModel;

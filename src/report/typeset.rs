@@ -85,8 +85,9 @@ pub struct Measure {
     pub power: String,
 }
 
-/// An interval whose ends differ by more than this factor, or whose sides do, is printed as a range.
-const WIDE: f64 = 5.0;
+/// An interval is printed as a range if its ends differ by more than the first factor, or its sides by the second.
+const WIDE: f64 = 16.0;
+const LOPSIDED: f64 = 5.0;
 
 /// The power of ten that a value is printed with, if any, and that as text.
 fn power_of(value: f64) -> (Option<i32>, String) {
@@ -125,7 +126,7 @@ impl Measure {
     pub fn positive(exact: f64, interval: Option<[f64; 2]>) -> Self {
         let is_wide = |&[low, high]: &[f64; 2]| {
             let [up, down] = [high - exact, exact - low];
-            high > WIDE * low || (high > 1.3 * low && up.max(down) > WIDE * up.min(down))
+            high > WIDE * low || (high > 1.3 * low && up.max(down) > LOPSIDED * up.min(down))
         };
         let Some([low, high]) = interval.filter(is_wide) else { return Self::new(exact, interval) };
         let (exponent, power) = power_of(if high < 1e4 { low } else { low.max(0.01 * high) });

@@ -74,6 +74,11 @@ impl Stack {
         self.sigmas >= SIGNIFICANT
     }
 
+    /// 3σ. A column below zero does not tighten it.
+    pub fn upper_limit_cm2(&self) -> f64 {
+        self.column_cm2.max(0.0) + 3.0 * self.column_error_cm2
+    }
+
     pub fn decoys_above(&self) -> usize {
         self.decoy_sigmas.iter().filter(|&&decoy| f64::from(decoy) >= self.sigmas).count()
     }
@@ -231,7 +236,8 @@ impl<'a> Stacker<'a> {
         let too_narrow =
             || format!("the spectrum is too narrow to hold {LEAST_DECOYS} decoys, so chance cannot be judged");
         let decoys = self.filter.decoys(&template, MOST_DECOYS).with_context(too_narrow)?;
-        let sigmas = |filter: &MatchedFilter, kms: f64| filter.response(&template, kms).map_or(0.0, |r| decoys.sigmas(r));
+        let sigmas =
+            |filter: &MatchedFilter, kms: f64| filter.response(&template, kms).map_or(0.0, |r| decoys.sigmas(r));
 
         // The weights follow the data, so the response is not linear in the column, and is solved for it.
         let left = |amplitude: f64| sigmas(&self.noise.filter(&template.patches, amplitude), 0.0);
@@ -282,7 +288,11 @@ fn falling_root(function: impl Fn(f64) -> f64, mut near: (f64, f64), step: f64) 
     for _ in 0..4 {
         let at = crossing(near, far);
         let point = (at, function(at));
-        if point.1 * near.1 > 0.0 { near = point } else { far = point }
+        if point.1 * near.1 > 0.0 {
+            near = point
+        } else {
+            far = point
+        }
         if point.1.abs() < 0.05 {
             break;
         }

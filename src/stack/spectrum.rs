@@ -89,7 +89,8 @@ impl<'a> Lines<'a> {
                 let width = (self.step_kms / peak.step_kms()).round().max(1.0);
                 let first = (peak.channel - velocity_kms / peak.step_kms() - 0.5 * (width - 1.0)).round() as i64;
                 let channels = (first..first + width as i64).filter_map(|at| usize::try_from(at).ok());
-                for at in channels.filter(|&at| peak.segment.channels().contains(&at) && self.filter.weights[at] > 0.0) {
+                for at in channels.filter(|&at| peak.segment.channels().contains(&at) && self.filter.weights[at] > 0.0)
+                {
                     let weight = sign * peak.height_k * self.filter.weights[at];
                     let own_k = self.template_k[at] * amplitude as f32;
                     data += weight * (self.filter.residual_k[at] + own_k);

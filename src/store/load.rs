@@ -2,7 +2,7 @@
 
 use super::group::{Saved, attribute, text_attribute};
 use super::tables::{ENDS, PARAMETERS, flag_name, layer_name};
-use super::{FORMAT, FORMAT_VERSION, Results};
+use super::{FORMAT, FORMAT_VERSION, Results, constraints};
 use crate::catalog::{Entry, Line, Partition};
 use crate::identify::findings::{Carrier, Estimate, Feature, Findings, Flag, LineCounts, Ratio, Status, Verdict};
 use crate::settings::Settings;
@@ -50,7 +50,10 @@ pub(super) fn load(path: &Path) -> Result<Results> {
         entries,
         false_discovery_rate: Some(attribute(&file, "false_discovery_rate")?).filter(|rate: &f64| !rate.is_nan()),
     };
+    // Release 0.1.0 stored none.
+    let constraints = text_attribute(&file, constraints::ATTRIBUTE).unwrap_or("[]".into());
     Ok(Results {
+        specs: constraints::specs(&constraints, &findings).context("cannot read the constraints")?,
         settings: settings(&text_attribute(&file, "settings")?).context("cannot read the settings")?,
         survey: survey(&file)?,
         catalog_identity: text_attribute(&file, "catalog_identity")?,

@@ -1,6 +1,7 @@
 //! HDF5 and CSV.
 
 mod columns;
+mod constraints;
 mod details;
 pub mod folder;
 mod group;
@@ -16,12 +17,13 @@ mod totals;
 
 pub use crate::survey::hdf5::without_locks;
 pub use columns::{Cells, Table, inert};
-pub use tables::carrier_name;
+pub use tables::{carrier_name, line_of_sight};
 
 use crate::cores;
 use crate::error::{Blame, Error, ErrorKind};
 use crate::identify::findings::Findings;
 use crate::settings::Settings;
+use crate::source::spec::MoleculeSpec;
 use crate::survey::Survey;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, Permissions};
@@ -47,6 +49,8 @@ pub struct Results {
     pub survey: Survey,
     pub catalog_identity: String,
     pub findings: Findings,
+    /// The findings' molecules, with what is fixed, bounded or tied in them. It may be empty if all is free.
+    pub specs: Vec<MoleculeSpec>,
 }
 
 impl Results {

@@ -3,7 +3,7 @@
 use super::columns::Table;
 use super::group::{put_attribute, put_text_attribute};
 use super::tables::{PARAMETERS, layer_name};
-use super::{FORMAT, FORMAT_VERSION, Results};
+use super::{FORMAT, FORMAT_VERSION, Results, constraints};
 use crate::catalog::Line;
 use crate::cores;
 use crate::identify::findings::Findings;
@@ -65,6 +65,7 @@ fn attributes(file: &hdf5::File, results: &Results) -> Result<()> {
     put_text_attribute(file, "catalog_identity", &results.catalog_identity)?;
     put_attribute(file, "seed", results.settings.seed)?;
     put_text_attribute(file, "settings", &super::settings_json(&results.settings)?)?;
+    put_text_attribute(file, constraints::ATTRIBUTE, &constraints::json(&results.specs)?)?;
     put_attribute(file, "v_lsr_kms", findings.v_lsr_kms)?;
     crate::survey::hdf5::put_frame(file, results.survey.frame)?;
     put_attribute(file, "fwhm_kms", findings.fwhm_kms)?;

@@ -15,10 +15,13 @@ pub fn carrier_name<'a>(findings: &'a Findings, carrier: &Carrier) -> &'a str {
     if entry.is_molecule() { &entry.name } else { &entry.lines[carrier.line].label }
 }
 
-/// Whether it is a trough from a cloud at another velocity, which is no part of the source.
-fn is_on_line_of_sight(findings: &Findings, feature: &Feature, carrier: &Carrier) -> bool {
-    let own_mhz = shifted_mhz(findings.entries[carrier.entry].lines[carrier.line].rest_mhz, findings.v_lsr_kms);
-    feature.peak_k < 0.0 && C_KMS * (feature.freq_mhz / own_mhz - 1.0).abs() > 1.5 * findings.fwhm_kms
+/// A test for troughs from clouds far from the velocity of a source that emits, which are no part of it.
+pub fn line_of_sight(findings: &Findings) -> impl Fn(&Feature, &Carrier) -> bool + Copy + Sync {
+    let emits = findings.lines.iter().any(|feature| feature.carrier.is_some() && feature.peak_k > 0.0);
+    move |feature, carrier| {
+        let own_mhz = shifted_mhz(findings.entries[carrier.entry].lines[carrier.line].rest_mhz, findings.v_lsr_kms);
+        emits && feature.peak_k < 0.0 && C_KMS * (feature.freq_mhz / own_mhz - 1.0).abs() > 1.5 * findings.fwhm_kms
+    }
 }
 
 pub(super) fn flag_name(flag: Flag) -> String {
@@ -49,9 +52,9 @@ pub(super) fn lines(findings: &Findings) -> Table<'_> {
     let features = || findings.lines.iter();
     let carriers = || features().map(|feature| feature.carrier.as_ref());
     let transitions = || carriers().map(|c| c.map(|c| &findings.entries[c.entry].lines[c.line]));
-    let emits = features().any(|feature| feature.carrier.is_some() && feature.peak_k > 0.0);
+    let is_on_line_of_sight = line_of_sight(findings);
     let species = move |feature: &Feature| match &feature.carrier {
-        Some(carrier) if emits && is_on_line_of_sight(findings, feature, carrier) => {
+        Some(carrier) if is_on_line_of_sight(feature, carrier) => {
             format!("{} (line of sight)", findings.entries[carrier.entry].formula())
         }
         Some(carrier) => carrier_name(findings, carrier).into(),

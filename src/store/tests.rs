@@ -106,7 +106,7 @@ fn sample() -> Results {
         false_discovery_rate: Some(0.01),
     };
     let settings = Settings { seed: u64::MAX, v_lsr_kms: Some(64.0), ..Default::default() };
-    Results { settings, survey, catalog_identity: "made for this test".into(), findings }
+    Results { settings, survey, catalog_identity: "made for this test".into(), findings, specs: Vec::new() }
 }
 
 fn written(results: &Results) -> tempfile::TempDir {

@@ -73,11 +73,7 @@ pub fn diagram(report: &SpeciesReport) -> Result<String> {
         let [low, high] = extent(ends.chain(curve.iter().map(|point| point[1])));
         let ranges = [[0.0, curve.last().map_or(1.0, |end| end[0])], [low, high + 0.1 * (high - low)]];
         let panel = Panel { page, corner: [38.0, 15.0], size: [204.0, 159.0], ranges };
-        let doubt = match (report.diagram.is_all_thick(), report.misfit) {
-            (true, _) => Some("all lines thick: the fit is not tested"),
-            (_, Some(_)) => Some("poor fit"),
-            _ => None,
-        };
+        let doubt = report.doubt();
         panel.curve(curve, if doubt.is_some() { GREY } else { OWN }, 1.0, None)?;
         for level in levels {
             if let Some(ends) = level.interval {

@@ -2,7 +2,7 @@
 
 use crate::cores;
 use crate::identify::findings::Feature;
-use crate::measure::carriers::{Inquirer, Suspect};
+use crate::measure::carriers::{Candidate, CarrierSearch};
 use crate::measure::census;
 use crate::measure::whole::WholeModel;
 use crate::physics::shifted_mhz;
@@ -16,7 +16,7 @@ use serde::Serialize;
 /// The carriers that are listed for an unidentified line.
 const MOST_CARRIERS: usize = 5;
 /// The strongest unidentified lines get them, which keeps the page small and the run quick.
-const MOST_INQUIRIES: usize = 2000;
+const MOST_RANKINGS: usize = 2000;
 
 #[derive(Serialize)]
 pub struct Spectrum<'a> {
@@ -38,11 +38,11 @@ pub struct Spectrum<'a> {
 
 /// Frequency, height, S/N, label and entry; and for an unidentified line, its possible carriers.
 #[derive(Serialize)]
-struct Peak<'a>(f64, f32, f32, &'a str, Option<usize>, Option<Vec<Candidate>>);
+struct Peak<'a>(f64, f32, f32, &'a str, Option<usize>, Option<Vec<CarrierRow>>);
 
 /// An entry, whether it is ruled out, and the cells of `CARRIER_COLUMNS` in line.js after the name.
 #[derive(Serialize)]
-struct Candidate(usize, bool, [String; 9]);
+struct CarrierRow(usize, bool, [String; 9]);
 
 impl<'a> Spectrum<'a> {
     pub fn new(results: &'a Results, naming: &'a Naming, whole: &WholeModel) -> Self {
@@ -51,12 +51,12 @@ impl<'a> Spectrum<'a> {
         let unidentified = findings.lines.iter().filter(|peak| peak.carrier.is_none());
         let mut heights: Vec<f64> = unidentified.map(|peak| peak.snr.abs()).collect();
         heights.sort_by(|a, b| b.total_cmp(a));
-        let too_weak = heights.get(MOST_INQUIRIES).copied().unwrap_or(-1.0);
-        let inquirer = (!heights.is_empty()).then(|| Inquirer::new(&results.settings, findings, whole));
+        let too_weak = heights.get(MOST_RANKINGS).copied().unwrap_or(-1.0);
+        let search = (!heights.is_empty()).then(|| CarrierSearch::new(&results.settings, findings, whole));
         let carriers = |peak: &Feature| {
-            let inquirer = inquirer.as_ref().filter(|_| peak.carrier.is_none() && peak.snr.abs() > too_weak)?;
-            let suspects = inquirer.rivals(peak.freq_mhz, findings.fwhm_kms).ok()?.suspects;
-            Some(suspects.iter().take(MOST_CARRIERS).map(|suspect| candidate(results, suspect)).collect())
+            let search = search.as_ref().filter(|_| peak.carrier.is_none() && peak.snr.abs() > too_weak)?;
+            let candidates = search.rivals(peak.freq_mhz, findings.fwhm_kms).ok()?.candidates;
+            Some(candidates.iter().take(MOST_CARRIERS).map(|candidate| carrier_row(results, candidate)).collect())
         };
         let peaks =
             findings.lines.iter().zip(cores::map_batched(&findings.lines, 50, carriers)).map(|(peak, carriers)| {
@@ -79,21 +79,21 @@ impl<'a> Spectrum<'a> {
     }
 }
 
-fn candidate(results: &Results, suspect: &Suspect) -> Candidate {
-    let (line, gas) = (&results.findings.entries[suspect.entry].lines[suspect.line], suspect.component);
-    let counts = census::counts(&suspect.witnesses);
+fn carrier_row(results: &Results, candidate: &Candidate) -> CarrierRow {
+    let (line, gas) = (&results.findings.entries[candidate.entry].lines[candidate.line], candidate.component);
+    let counts = census::counts(&candidate.predicted_lines);
     let cells = [
         typeset::transition(&line.label),
         fixed(line.rest_mhz, 3),
         fixed(line.e_up_k(), 0),
-        fixed(suspect.offset_kms, 1),
+        fixed(candidate.offset_kms, 1),
         Measure::new(gas.column_cm2, None).plain(),
         fixed(gas.t_ex_k, 0),
         counts.clean.to_string(),
         counts.missing.to_string(),
-        fixed(suspect.score, 0),
+        fixed(candidate.score, 0),
     ];
-    Candidate(suspect.entry, suspect.is_ruled_out(), cells)
+    CarrierRow(candidate.entry, candidate.is_ruled_out(), cells)
 }
 
 pub fn largest(values: &[f32]) -> f32 {

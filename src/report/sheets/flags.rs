@@ -1,7 +1,7 @@
 //! The letters that warn of a doubtful number, and what each means.
 
 use crate::identify::findings::{Estimate, Flag};
-use crate::report::species::SpeciesReport;
+use crate::report::species::{Misfit, SpeciesReport};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,22 +47,21 @@ pub(super) fn of_component(estimate: &Estimate) -> Vec<FlagMark> {
 /// What an entry's lines say of its fit as a whole.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quality {
-    is_poor: bool,
+    misfit: Option<Misfit>,
     is_all_thick: bool,
 }
 
 impl Quality {
     pub fn of(report: &SpeciesReport) -> Self {
-        Self { is_poor: report.misfit.is_some(), is_all_thick: report.diagram.is_all_thick() }
+        Self { misfit: report.misfit, is_all_thick: report.diagram.is_all_thick() }
     }
 
     pub(super) fn marks(self) -> Vec<FlagMark> {
-        let poor = grave("P", "a poor fit: over a third of the strongest unblended lines do not match the model");
+        let misfit = self.misfit.map(|misfit| match misfit.spares_thin {
+            true => mild("M", "the model matches the optically thin lines, but not the strongest"),
+            false => grave("P", "a poor fit: over a third of the strongest unblended lines do not match the model"),
+        });
         let thick = grave("A", "all unblended lines are optically thick, so none measures the column");
-        [(self.is_poor, poor), (self.is_all_thick, thick)]
-            .into_iter()
-            .filter(|pair| pair.0)
-            .map(|pair| pair.1)
-            .collect()
+        misfit.into_iter().chain(self.is_all_thick.then_some(thick)).collect()
     }
 }

@@ -2,11 +2,12 @@
 
 use super::species::INTERVALS;
 use super::totals::{measure, reference_name};
-use super::{Builder, Sheet, RunTables};
+use super::{Builder, RunTables, Sheet};
 use crate::compare::{Comparison, Record, Value};
 use crate::identify::findings::Status;
 use crate::posterior::{BEAM_COLUMN, Posterior, Quantity, RATIO};
 use crate::report::typeset::{self, Measure, fixed};
+use crate::source::Parameter;
 use crate::stack::{SIGNIFICANT, Stack};
 
 /// A quantity's symbol and its unit, from its name in the model file.
@@ -15,6 +16,9 @@ pub(super) fn parameter_label(name: &str) -> (String, &'static str) {
         BEAM_COLUMN => "Beam N",
         "size_arcsec" => "Size",
         "t_ex_k" => "Tₑₓ",
+        Parameter::T_KIN => "T(kin)",
+        "n_h2_cm3" => "n(H₂)",
+        "offset_kms" => "Offset",
         "column_cm2" => "N",
         "fwhm_kms" => "FWHM",
         _ => name,
@@ -51,7 +55,7 @@ impl RunTables<'_> {
                 stack.column_cm2,
                 Some([-1.0, 1.0].map(|side| stack.column_cm2 + side * stack.column_error_cm2)),
             ),
-            false => Measure::limit('<', stack.column_cm2.max(0.0) + 3.0 * stack.column_error_cm2),
+            false => Measure::limit('<', stack.upper_limit_cm2()),
         };
         Builder::new(self.follow_ups.stacks.iter().collect(), |stack: &Stack| (self.entry_named(&stack.species), None))
             .name(|stack| typeset::species(&stack.species))

@@ -1,6 +1,6 @@
 //! The tables of lines.
 
-use super::{Builder, Sheet, RunTables};
+use super::{Builder, RunTables, Sheet};
 use crate::identify::findings::{Carrier, Feature};
 use crate::physics::shifted_mhz;
 use crate::report::typeset::{self, fixed, significant};
@@ -18,11 +18,15 @@ impl RunTables<'_> {
         let line = |carrier: &Carrier| &findings.entries[carrier.entry].lines[carrier.line];
         let of_molecule =
             |carrier: &Carrier, text: String| findings.entries[carrier.entry].is_molecule().then_some(text);
+        let is_on_line_of_sight = crate::store::line_of_sight(findings);
         let caption = "Identified lines. The peak is that of the data, smoothed to the line width, and is negative in \
             absorption. The share is the part of it that the species supplies, and τ is the line's opacity.";
         Builder::new(rows, |(feature, carrier): (&Feature, &Carrier)| (Some(carrier.entry), Some(feature.freq_mhz)))
             .number("Observed", "MHz", |row| fixed(row.0.freq_mhz, 2))
-            .name(|row| self.naming.carrier(row.1))
+            .name(|(feature, carrier)| {
+                let place = if is_on_line_of_sight(feature, carrier) { " (line of sight)" } else { "" };
+                [self.naming.carrier(carrier), place].concat()
+            })
             .text("Transition", |row| of_molecule(row.1, typeset::transition(&line(row.1).label)))
             .number("Rest", "MHz", |row| fixed(line(row.1).rest_mhz, 3))
             .number("Eᵤₚ", "K", |row| of_molecule(row.1, fixed(line(row.1).e_up_k(), 1)))

@@ -1,7 +1,7 @@
 //! The tables of species: their components, and the limits on those that are not detected.
 
 use super::follow_ups::parameter_label;
-use super::{Builder, Sheet, RunTables, flags};
+use super::{Builder, RunTables, Sheet, flags};
 use crate::identify::findings::{Estimate, Flag, Status, Verdict};
 use crate::physics::combined_kms;
 use crate::report::typeset::{Measure, significant};
@@ -24,7 +24,8 @@ fn structure(Estimate { component: gas, extra_intervals, .. }: &Estimate) -> Opt
         format!("{symbol} {value} {unit}").trim_end().to_owned()
     };
     let parts: Vec<String> = choices.chain(numbers).map(part).collect();
-    (!parts.is_empty()).then(|| format!("With {}.", parts.join(", ")))
+    let kinetic = if gas.non_lte.is_some() { " Its temperature is the kinetic one." } else { "" };
+    (!parts.is_empty()).then(|| format!("With {}.{kinetic}", parts.join(", ")))
 }
 
 impl RunTables<'_> {

@@ -1,12 +1,18 @@
 //! The tables of totals: what a paper quotes for each species.
 
 use super::species::INTERVALS;
-use super::{Builder, Sheet, RunTables};
+use super::{Builder, RunTables, Sheet};
 use crate::identify::findings::{Measured, Total};
 use crate::report::typeset::{self, Measure};
 
 pub(super) fn measure(measured: Measured) -> Measure {
-    Measure::positive(measured.value, measured.interval)
+    let printed = Measure::positive(measured.value, measured.interval);
+    // The reference's abundance is exact.
+    if measured == (Measured { value: 1.0, interval: None }) {
+        Measure { digits: "1".into(), ..printed }
+    } else {
+        printed
+    }
 }
 
 /// `H2` or an entry's name, as a journal prints it.
@@ -35,6 +41,9 @@ impl RunTables<'_> {
             caption +=
                 " For a species with thick lines, N is also given from a rare isotopologue, times the ratio shown.";
         }
+        if totals.iter().any(|total| total.n_h2_cm3.is_some()) {
+            caption += " A species with a density is out of LTE, and its temperature is the kinetic one.";
+        }
         let column = |total: &Total| {
             total
                 .beam_column_cm2
@@ -42,7 +51,7 @@ impl RunTables<'_> {
                 .or(total.least_beam_column_cm2.map(|least_cm2| Measure::limit('>', least_cm2)))
         };
         let rare = |total: &Total| {
-            Some(format!("{} × {}", typeset::rough(total.assumed_ratio?.recip(), 3), self.naming.entry(total.rare?)))
+            Some(format!("{} × {}", typeset::rough(total.assumed_ratio?.recip(), 2), self.naming.entry(total.rare?)))
         };
         let note = |total: &Total| {
             let factor = total.vibrational_factor.filter(|factor| (factor - 1.0).abs() > 0.005);
@@ -53,6 +62,7 @@ impl RunTables<'_> {
             .name(|total| self.naming.entry(total.entry))
             .number("N", "cm⁻²", column)
             .number("Tₑₓ", "K", |total| total.t_ex_k.map(measure))
+            .number("n(H₂)", "cm⁻³", |total| total.n_h2_cm3.map(measure))
             .number(&format!("N / N({})", reference.unwrap_or_default()), "", |total| total.abundance.map(measure))
             .number("N from rare", "cm⁻²", |total| total.from_rare_cm2.map(measure))
             .text("as", rare)

@@ -1,9 +1,9 @@
 //! The population diagram (Goldsmith & Langer 1999), drawn so that it shows what the data says and not the fit.
 
-use super::Judged;
+use super::MarkedLine;
 use crate::catalog::Entry;
 use crate::forward::line_opacity;
-use crate::measure::census::Showing;
+use crate::measure::census::LineStatus;
 use crate::source::{Component, Layer};
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ impl Diagram {
     ///
     /// So the model itself corrects for the background, the beam, neighbouring lines and a little opacity. A thick line
     /// would land on the model whatever its column, so its correction for opacity is taken back.
-    pub(super) fn new(entry: &Entry, layers: &[Layer], beam_arcsec: f64, lines: &[Judged]) -> Self {
+    pub(super) fn new(entry: &Entry, layers: &[Layer], beam_arcsec: f64, lines: &[MarkedLine]) -> Self {
         let gases = || {
             layers.iter().map(|layer| &layer.component).filter(|gas| gas.foreground == layers[0].component.foreground)
         };
@@ -54,18 +54,18 @@ impl Diagram {
             gas.beam_column_cm2(beam_arcsec) * (-entry.partition.at(gas.t_ex_k.ln()).0 - e_up_k / gas.t_ex_k).exp()
         };
         let model = |e_up_k: f64| gases().map(|gas| column(gas, e_up_k)).sum::<f64>();
-        let level = |Judged { witness, others_k, .. }: &Judged| {
-            let (line, e_up_k) = (&entry.lines[witness.line], entry.lines[witness.line].e_up_k());
+        let level = |MarkedLine { predicted, others_k, .. }: &MarkedLine| {
+            let (line, e_up_k) = (&entry.lines[predicted.line], entry.lines[predicted.line].e_up_k());
             let escaping = |gas: &Component| {
                 let opacity = line_opacity(entry, line, gas).max(1e-9);
                 column(gas, e_up_k) * -(-opacity).exp_m1() / opacity
             };
             let (all, escape) = (model(e_up_k), gases().map(escaping).sum::<f64>() / model(e_up_k));
             let [ratio, noise] =
-                [(witness.observed_k - others_k) / witness.predicted_k, witness.sigmas.recip()].map(f64::from);
-            let (reading, share) = match witness.showing {
+                [(predicted.observed_k - others_k) / predicted.predicted_k, predicted.sigmas.recip()].map(f64::from);
+            let (reading, share) = match predicted.status {
                 _ if ratio <= 2.0 * noise => (Reading::Unseen, (ratio.max(0.0) + 3.0 * noise) * escape),
-                Showing::Outshone => (Reading::Outshone, ratio * escape),
+                LineStatus::Outshone => (Reading::Outshone, ratio * escape),
                 _ if escape < THIN_ESCAPE => (Reading::Thick, ratio * escape),
                 _ => (Reading::Measured, ratio),
             };

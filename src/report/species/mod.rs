@@ -8,7 +8,7 @@ use crate::catalog::{Entry, Line};
 use crate::forward::line_opacity;
 use crate::identify::findings::{Findings, Status, Verdict};
 use crate::inference::FixedModel;
-use crate::measure::census::{Showing, Witness, witnesses};
+use crate::measure::census::{LineStatus, PredictedLine, predicted_lines};
 use crate::measure::whole::WholeModel;
 use crate::physics::{combined_kms, shifted_mhz};
 use crate::source::{Component, Layer};
@@ -25,6 +25,8 @@ const MOST_RESIDUAL: f32 = 0.4;
 const BLEND_ERROR: f32 = 0.3;
 /// A fit is poor if more than this share of its strongest unblended lines are wrong.
 const MOST_WRONG: f64 = 0.34;
+/// So many thin lines can bear out a fit that fails on its thick ones.
+const LEAST_THIN: usize = 6;
 
 /// Where the entry's spectrum comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -79,8 +81,8 @@ pub struct Prediction<'a> {
 }
 
 /// A line that is strong enough to judge.
-struct Judged {
-    witness: Witness,
+struct MarkedLine {
+    predicted: PredictedLine,
     /// The rest of the model under it.
     others_k: f32,
     mark: Mark,
@@ -91,6 +93,17 @@ struct Judged {
 pub struct Misfit {
     pub wrong: usize,
     pub judged: usize,
+    /// The thin lines, which the column rests on, are matched.
+    pub spares_thin: bool,
+}
+
+impl Misfit {
+    /// From some lines, the strongest first. None if few are wrong.
+    fn of<'a>(lines: impl Iterator<Item = &'a MarkedLine>) -> Option<Self> {
+        let marks: Vec<Mark> = lines.take(GALLERY_LINES).map(|line| line.mark).collect();
+        let (wrong, judged) = (marks.iter().filter(|mark| **mark != Mark::Clean).count(), marks.len());
+        (wrong as f64 > MOST_WRONG * judged as f64).then_some(Self { wrong, judged, spares_thin: false })
+    }
 }
 
 pub struct SpeciesReport<'a> {
@@ -128,11 +141,11 @@ impl<'a> SpeciesReports<'a> {
         let own_k = self.whole.added_k(&others, &layers);
         let seen = match basis {
             Basis::Limit => Vec::new(),
-            Basis::Model | Basis::Trial => witnesses(forward, &others, entry, &layers, self.findings.fwhm_kms),
+            Basis::Model | Basis::Trial => predicted_lines(forward, &others, entry, &layers, self.findings.fwhm_kms),
         };
-        let mut seen: Vec<Judged> = seen.into_iter().filter_map(|line| self.judge(line, &others, &own_k)).collect();
+        let mut seen: Vec<MarkedLine> = seen.into_iter().filter_map(|line| self.judge(line, &others, &own_k)).collect();
         let predict = |line: usize, mark| self.predict(entry, &entry.lines[line], &layers, mark);
-        let mut shown = gallery(seen.iter().filter_map(|line| predict(line.witness.line, line.mark)));
+        let mut shown = gallery(seen.iter().filter_map(|line| predict(line.predicted.line, line.mark)));
         if shown.len() < GALLERY_COLUMNS {
             let faint = self.by_height(entry, &layers[0].component, &own_k).filter_map(|at| predict(at, Mark::Faint));
             shown = gallery(shown.into_iter().chain(faint.take(8 * GALLERY_LINES)));
@@ -140,10 +153,14 @@ impl<'a> SpeciesReports<'a> {
             shown.truncate(count.max(GALLERY_COLUMNS));
         }
         seen.retain(|line| line.mark != Mark::Blended);
-        let strongest = &seen[..seen.len().min(GALLERY_LINES)];
-        let (wrong, judged) = (strongest.iter().filter(|line| line.mark != Mark::Clean).count(), strongest.len());
-        let misfit = (wrong as f64 > MOST_WRONG * judged as f64).then_some(Misfit { wrong, judged });
-        let diagram = Diagram::new(entry, &layers, beam_arcsec, &seen);
+        let is_thin =
+            |line: &&MarkedLine| line_opacity(entry, &entry.lines[line.predicted.line], &layers[0].component) < 1.0;
+        let thin: Vec<&MarkedLine> = seen.iter().filter(is_thin).collect();
+        let spares_thin = thin.len() >= LEAST_THIN && Misfit::of(thin.into_iter()).is_none();
+        let misfit = Misfit::of(seen.iter()).map(|misfit| Misfit { spares_thin, ..misfit });
+        // Out of LTE, the levels follow no one temperature, and the diagram would suggest that they do.
+        let is_thermal = layers.iter().all(|layer| layer.component.non_lte.is_none());
+        let diagram = if is_thermal { Diagram::new(entry, &layers, beam_arcsec, &seen) } else { Diagram::default() };
         Some(SpeciesReport { entry, basis, own_k, gallery: shown, diagram, misfit })
     }
 
@@ -162,15 +179,15 @@ impl<'a> SpeciesReports<'a> {
     }
 
     /// The census compares heights. This also compares the profile, which a self-absorbed line fails.
-    fn judge(&self, witness: Witness, others: &FixedModel, own_k: &[f32]) -> Option<Judged> {
-        let (segment, fwhm_kms) = (self.findings.band.segment_at(witness.freq_mhz)?, self.findings.fwhm_kms);
-        let at = span(segment, witness.freq_mhz, witness.freq_mhz).start;
+    fn judge(&self, predicted: PredictedLine, others: &FixedModel, own_k: &[f32]) -> Option<MarkedLine> {
+        let (segment, fwhm_kms) = (self.findings.band.segment_at(predicted.freq_mhz)?, self.findings.fwhm_kms);
+        let at = span(segment, predicted.freq_mhz, predicted.freq_mhz).start;
         let (around, others_k) = (Triangle::new(segment, fwhm_kms, at), others.model_k());
-        let mark = match witness.showing {
-            Showing::Blended => Mark::Blended,
-            Showing::Outshone => Mark::Outshone,
-            Showing::Missing => Mark::Missing,
-            Showing::Clean => {
+        let mark = match predicted.status {
+            LineStatus::Blended => Mark::Blended,
+            LineStatus::Outshone => Mark::Outshone,
+            LineStatus::Missing => Mark::Missing,
+            LineStatus::Clean => {
                 let left = around.mean(|at| (others.data_k[at] - others_k[at] - own_k[at]).powi(2));
                 let forgiven = around.mean(|at| {
                     let [noise_k, own_k] = [2.0 * others.noise_k[at], MOST_RESIDUAL * own_k[at]];
@@ -179,16 +196,17 @@ impl<'a> SpeciesReports<'a> {
                 // Absorption beside a line is most likely its own, where emission may be any other's.
                 let absorbs = |at: usize| {
                     let lacking_k = others_k[at] + own_k[at] - others.data_k[at];
-                    let forgiven_k = 2.0 * MOST_RESIDUAL * witness.predicted_k.abs() + BLEND_ERROR * others_k[at].abs();
+                    let forgiven_k =
+                        2.0 * MOST_RESIDUAL * predicted.predicted_k.abs() + BLEND_ERROR * others_k[at].abs();
                     lacking_k > forgiven_k.max(3.0 * others.noise_k[at])
                 };
                 let reach_mhz = 2.0 * f64::from(around.fwhm) * segment.step_mhz;
                 let is_absorbed =
-                    span(segment, witness.freq_mhz - reach_mhz, witness.freq_mhz + reach_mhz).any(absorbs);
+                    span(segment, predicted.freq_mhz - reach_mhz, predicted.freq_mhz + reach_mhz).any(absorbs);
                 if left > forgiven || is_absorbed { Mark::Misfit } else { Mark::Clean }
             }
         };
-        Some(Judged { witness, others_k: around.mean(|at| others_k[at]), mark })
+        Some(MarkedLine { predicted, others_k: around.mean(|at| others_k[at]), mark })
     }
 
     /// The lines that are drawn on a channel with data, the highest first. Of those in one peak, the thickest leads.
@@ -250,13 +268,21 @@ impl SpeciesReport<'_> {
         self.own_k[line.view.clone()].iter().fold(least_k, |most_k, own_k| most_k.max(3.0 * own_k.abs()))
     }
 
+    /// Why the points of its population diagram fail to bear out the fit, if they do.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let poor = self.misfit.filter(|misfit| !misfit.spares_thin).map(|_| "poor fit");
+        self.diagram.is_all_thick().then_some("all lines thick: the fit is not tested").or(poor)
+    }
+
     /// What a reader must know before trusting the fit, a sentence each.
     pub fn warnings(&self) -> Vec<String> {
-        let poor = self.misfit.filter(|_| self.basis != Basis::Limit).map(|Misfit { wrong, judged }| match judged {
+        let poor = self.misfit.map(|Misfit { wrong, judged, spares_thin }| match judged {
             1 => "The fit is poor: the model does not match its one unblended line.".into(),
-            _ => {
-                format!("The fit is poor: the model does not match {wrong} of its {judged} strongest unblended lines.")
-            }
+            _ if spares_thin => format!(
+                "The model does not match {wrong} of its {judged} strongest unblended lines. It does match the optically \
+                 thin ones, which the column rests on."
+            ),
+            _ => format!("The fit is poor: the model does not match {wrong} of its {judged} strongest unblended lines."),
         });
         let thick = "Every unblended line that is seen is optically thick, so none measures the column.";
         poor.into_iter().chain(self.diagram.is_all_thick().then(|| thick.into())).collect()

@@ -58,16 +58,24 @@ watch(["range"], () => {
   view = ends.length === 2 && ends[0] < ends[1] && ends.every(Number.isFinite) ? fitted(...ends.map((mhz) => xOf(mhz))) : [0, fullWidth];
 });
 
-/** Round frequencies in each window, as far as there is room to print them. */
+/** The multiples of a step between two frequencies. */
+function multiples(step, low, high) {
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.max(0, Math.ceil(high / step) - first) }, (_, at) => (first + at) * step);
+}
+
+/** Round frequencies in each window, as far as there is room to print them. A narrow window gets its roundest. */
 function frequencyTicks(plot) {
   const spacing = (85 * (view[1] - view[0])) / (plot.width - 80);
   const power = 10 ** Math.floor(Math.log10(spacing));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= spacing);
+  const steps = [1, 2, 5, 10].map((factor) => factor * power);
+  const choices = [steps.find((step) => step >= spacing), ...[1, 0.5, 0.1, 0.01, 0.001].map((factor) => factor * power)];
   const ticks = [];
   for (const segment of visibleSegments()) {
     const [low, high] = [Math.max(view[0], segment.from), Math.min(view[1], segment.to)].map((x) => freqAt(x, segment));
-    for (let count = Math.ceil(low / step); count * step < high; count++) {
-      const x = xOf(count * step, segment);
+    const step = choices.find((step) => Math.ceil(low / step) * step < high);
+    for (const mhz of step ? multiples(step, low, high) : []) {
+      const x = xOf(mhz, segment);
       if (!(x - ticks.at(-1) < 0.7 * spacing)) ticks.push(x);
     }
   }

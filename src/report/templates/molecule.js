@@ -125,7 +125,7 @@ function showMolecule() {
   if (!byId("molecule").open) byId("molecule").showModal();
   const spectrum = unpack(own);
   gallery.forEach((line, at) => drawGalleryLine(byId("gallery").children[at], line, spectrum));
-  if (diagram?.levels.length > 1) drawDiagram(diagram, warnings.length > 0);
+  if (diagram?.levels.length > 1) drawDiagram(diagram, molecule.plots.is_doubtful);
 }
 
 function showInSpectrum(line) {

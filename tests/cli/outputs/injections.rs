@@ -8,6 +8,7 @@ use spectuner_mpi::catalog::{Catalog, Entry};
 use spectuner_mpi::executor::Serial;
 use spectuner_mpi::forward::ForwardModel;
 use spectuner_mpi::identify::findings::{Findings, Status, Verdict};
+use spectuner_mpi::inference::least_squares::{Residual, Scatter};
 use spectuner_mpi::inference::stream;
 use spectuner_mpi::physics::shifted_mhz;
 use spectuner_mpi::settings::Selection;
@@ -116,31 +117,42 @@ fn stacks_find_faint_molecules_in_iras_16293b() {
     let guests: Vec<&Verdict> = real.verdicts.iter().filter(|verdict| verdict.upper_limit.is_some()).collect();
     let guests: Vec<&Verdict> =
         guests.into_iter().filter(|verdict| real.entries[verdict.entry].lines.len() > 30).collect();
-    let (random, mut found, mut decoys) = (&mut stream(1, "guests"), Vec::new(), Vec::new());
-    while found.len() < 50 {
-        let guest = guests[random.random_range(0..guests.len())];
-        let (mut entry, moved_kms) = (real.entries[guest.entry].clone(), random.random_range(10.0..100.0));
-        entry.lines.iter_mut().for_each(|line| line.rest_mhz = shifted_mhz(line.rest_mhz, moved_kms));
-        let assumed = guest.upper_limit.unwrap();
-        // The stack is not told the temperature.
-        let gas = Component { t_ex_k: assumed.t_ex_k * log_uniform(random, 0.67, 1.5), ..assumed };
-        let (model_k, _) = at_height(&real, &entry, gas, 1.5);
-        let valid = (0..model_k.len()).filter(|&at| real.band.data_k[at].is_finite());
-        if !(6.5..7.5).contains(&valid.map(|at| (model_k[at] / real.band.noise_k[at]).powi(2)).sum::<f32>().sqrt()) {
-            continue;
+    // The white noise that would disturb a line as much as the real, correlated residual does.
+    let data_k: Vec<f32> = real.band.data_k.iter().zip(&real.baseline_k).map(|(data, base)| data - base).collect();
+    let scatter = Scatter { strength: 0.15, shape: 0.1 };
+    let correlated_k = Residual::new(&real.band, &data_k, &real.model_k, real.fwhm_kms, scatter).noise_k;
+    let (random, mut decoys) = (&mut stream(1, "guests"), Vec::new());
+    let mut trials = |noise_k: &[f32]| {
+        let mut found = Vec::new();
+        while found.len() < 50 {
+            let guest = guests[random.random_range(0..guests.len())];
+            let (mut entry, moved_kms) = (real.entries[guest.entry].clone(), random.random_range(10.0..100.0));
+            entry.lines.iter_mut().for_each(|line| line.rest_mhz = shifted_mhz(line.rest_mhz, moved_kms));
+            let assumed = guest.upper_limit.unwrap();
+            // The stack is not told the temperature.
+            let gas = Component { t_ex_k: assumed.t_ex_k * log_uniform(random, 0.67, 1.5), ..assumed };
+            let (model_k, _) = at_height(&real, &entry, gas, 1.5);
+            let valid = (0..model_k.len()).filter(|&at| data_k[at].is_finite());
+            if !(6.5..7.5).contains(&valid.map(|at| (model_k[at] / noise_k[at]).powi(2)).sum::<f32>().sqrt()) {
+                continue;
+            }
+            let mut findings = Findings { verdicts: vec![guest.clone()], ..real.clone() };
+            add(&mut findings, &model_k);
+            let name = [entry.name.clone()];
+            findings.entries[guest.entry] = entry;
+            let results = Results { findings, ..Results::default() };
+            let stack = stack::run(&results, &name, &Default::default()).unwrap().remove(0);
+            found.push(stack.sigmas);
+            decoys.extend(stack.decoy_sigmas);
         }
-        let mut findings = Findings { verdicts: vec![guest.clone()], ..real.clone() };
-        add(&mut findings, &model_k);
-        let name = [entry.name.clone()];
-        findings.entries[guest.entry] = entry;
-        let stack =
-            stack::run(&Results { findings, ..Results::default() }, &name, &Default::default()).unwrap().remove(0);
-        found.push(stack.sigmas);
-        decoys.extend(stack.decoy_sigmas);
-    }
-    found.sort_by(f64::total_cmp);
+        found.sort_by(f64::total_cmp);
+        found
+    };
+    let [found, if_white] = [&correlated_k, &real.band.noise_k].map(|noise_k| trials(noise_k));
     let passed = decoys.iter().filter(|&&sigmas| f64::from(sigmas) >= stack::SIGNIFICANT).count();
-    println!("found at {found:.1?} sigma; {passed} of {} decoys pass", decoys.len());
+    println!("expected at 7 sigma of the correlated noise, found at {found:.1?}");
+    println!("expected at 7 sigma were the noise white, found at {if_white:.1?}");
+    println!("{passed} of {} decoys pass", decoys.len());
     assert!(found[5] >= stack::SIGNIFICANT && passed * 100 < decoys.len());
 }
 

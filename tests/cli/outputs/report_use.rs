@@ -89,8 +89,12 @@ fn a_click_on_an_unidentified_line_ranks_its_carriers_as_what_does() {
     let first = text(&mut browser, "#carriers tbody tr:first-child td");
     assert_mentions(&first, &["HCCCN, v7=1|1 – 0|90060.000|", "|4|0|", "possible"]);
     // The mark is the only yellow on the plot.
-    let yellow = "((canvas) => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data
-        .filter((red, at, all) => at % 4 === 0 && red === 255 && all[at + 2] === 168).length)($('#residual-plot canvas'))";
+    let yellow = "createImageBitmap($('#residual-plot canvas')).then((image) => {
+        const copy = new OffscreenCanvas(image.width, image.height).getContext('2d');
+        copy.drawImage(image, 0, 0);
+        const { data } = copy.getImageData(0, 0, image.width, image.height);
+        return data.filter((red, at) => at % 4 === 0 && red === 255 && data[at + 2] === 168).length;
+    })";
     assert!(browser.value::<usize>(yellow) > 500);
 
     spectuner_mpi::store::write(&sandbox.path("results"), &made_up::awkward()).unwrap();
