@@ -20,6 +20,7 @@ pub use overview::Overview;
 
 use crate::executor::{Executor, Scene};
 use crate::identify::findings::Findings;
+use crate::inference::least_squares::Scatter;
 use crate::physics::combined_kms;
 use crate::settings::{Selection, Settings};
 use crate::source::Component;
@@ -43,7 +44,11 @@ const TILE_VALUES: usize = 1 << 20;
 /// Besides the reference pixel.
 const MOST_IDENTIFICATIONS: usize = 4;
 /// Each estimate of the scatter leans on the one before.
-const LESSONS: usize = 4;
+const LESSONS: usize = 3;
+fn slight() -> Scatter {
+    let at = crate::tuned!(CTRIAL, 0.015);
+    Scatter { strength: at, shape: at }
+}
 
 pub struct Mapper {
     pub scene: Scene<Plan>,
@@ -88,12 +93,20 @@ impl Mapper {
             let usual_kms = mapper.map(|mapper| mapper.scene.forward.v_lsr_kms).or(settings.v_lsr_kms);
             // It may be another source. But gas that is far from the map's velocity is more likely a chance match.
             let around_kms = usual_kms.map(|kms| [kms - reach_kms, kms + reach_kms]);
-            let mut there = identify(pixel, spectrum, v_lsr_kms.map(|kms| [kms; 2]).or(around_kms), feed.executor)?;
-            let Findings { molecules, v_lsr_kms, .. } = &mut there.findings;
-            let is_near = |gas: &Component| {
-                around_kms.is_none_or(|[low, high]| (low..high).contains(&combined_kms(*v_lsr_kms, gas.offset_kms)))
+            let mut within = |range_kms| -> Result<Identified> {
+                let mut there = identify(pixel, spectrum.clone(), range_kms, feed.executor)?;
+                for Findings { molecules, v_lsr_kms, .. } in [&mut there.findings].into_iter().chain(&mut there.whole) {
+                    let is_near = |gas: &Component| {
+                        around_kms
+                            .is_none_or(|[low, high]| (low..high).contains(&combined_kms(*v_lsr_kms, gas.offset_kms)))
+                    };
+                    molecules.retain(|molecule| molecule.components.iter().any(is_near));
+                }
+                Ok(there)
             };
-            molecules.retain(|molecule| molecule.components.iter().any(is_near));
+            let known = v_lsr_kms.map(|kms| within(Some([kms; 2]))).transpose()?;
+            let has_gas = |there: &Identified| !there.whole.as_ref().unwrap_or(&there.findings).molecules.is_empty();
+            let there = known.filter(has_gas).map_or_else(|| within(around_kms), Ok)?;
             found.push(there);
         }
     }
@@ -110,27 +123,27 @@ impl Mapper {
         let (forward, plan) = Plan::new(settings, feed.cubes.access(), reference, start);
         let thinning = Thinning::new(&forward.band, feed.cubes.size(), &positions);
         let mut mapper = Self { scene: Scene::new(&Arc::new(forward), plan), positions, thinning };
+        if mapper.is_uniform(feed)? {
+            Arc::make_mut(&mut mapper.scene.background).scatter = slight();
+        }
         for _ in 0..LESSONS {
-            let (probes, mut plan) = (mapper.probe(feed, &mapper.positions)?, mapper.plan().clone());
+            let (probes, mut plan) = (probe(feed, &mapper.scene, &mapper.positions)?, mapper.plan().clone());
             plan.learn(&mapper.scene.forward, &probes);
             mapper.scene.background = Arc::new(plan);
         }
         Ok(mapper)
     }
 
-    pub fn plan(&self) -> &Plan {
-        &self.scene.background
+    /// Whether the reference pixel's lines follow the model far better than a real source's do, as in a simulation. The
+    /// allowance for thick lines would hide that from a fit that starts from the usual scatter.
+    fn is_uniform(&self, feed: &mut Feed) -> Result<bool> {
+        let scene = Scene::new(&self.scene.forward, Plan { scatter: slight(), ..self.plan().clone() });
+        let probes = probe(feed, &scene, &self.positions[..1])?;
+        Ok(probes.iter().any(|(_, probe)| probe.scatter.strength.max(probe.scatter.shape) < 3.0 * slight().strength))
     }
 
-    /// Of those pixels that are not blank or masked.
-    fn probe(&self, feed: &mut Feed, pixels: &[[usize; 2]]) -> Result<Vec<([usize; 2], Probe)>> {
-        let (patches, mut probes): (Vec<Patch>, _) =
-            (pixels.iter().map(|pixel| pixel.map(|at| at..at + 1)).collect(), Vec::new());
-        feed.each(&self.scene, &patches, ProbeTask, |_, [x, y], probe: Option<Probe>| {
-            probes.extend(probe.map(|probe| ([x.start, y.start], probe)));
-            Ok(())
-        })?;
-        Ok(probes)
+    pub fn plan(&self) -> &Plan {
+        &self.scene.background
     }
 
     /// Takes out the position with the most new lines that the plan's molecules leave unexplained at any velocity, and
@@ -140,7 +153,7 @@ impl Mapper {
         feed: &mut Feed,
         positions: &mut Vec<Position>,
     ) -> Result<Option<([usize; 2], Option<f64>)>> {
-        let probes = self.probe(feed, &positions.iter().map(|position| position.pixel).collect::<Vec<_>>())?;
+        let probes = probe(feed, &self.scene, &positions.iter().map(|position| position.pixel).collect::<Vec<_>>())?;
         let (forward, mut ranked) = (&self.scene.forward, Vec::new());
         for position in positions.drain(..) {
             let Some((_, probe)) = probes.iter().find(|(pixel, _)| *pixel == position.pixel) else { continue };
@@ -186,4 +199,15 @@ impl Mapper {
         })?;
         drawing.finish(feed)
     }
+}
+
+/// Fits those pixels that are not blank or masked.
+fn probe(feed: &mut Feed, scene: &Scene<Plan>, pixels: &[[usize; 2]]) -> Result<Vec<([usize; 2], Probe)>> {
+    let (patches, mut probes): (Vec<Patch>, _) =
+        (pixels.iter().map(|pixel| pixel.map(|at| at..at + 1)).collect(), Vec::new());
+    feed.each(scene, &patches, ProbeTask, |_, [x, y], probe: Option<Probe>| {
+        probes.extend(probe.map(|probe| ([x.start, y.start], probe)));
+        Ok(())
+    })?;
+    Ok(probes)
 }

@@ -3,6 +3,7 @@
 use super::band::{Band, PIECE_CHANNELS, Segment};
 use super::{Survey, Window};
 use crate::cores;
+use crate::simd::LANES;
 use std::ops::Range;
 
 /// The noise is measured at nodes this many channels apart, which gives it to about 5 %.
@@ -100,16 +101,22 @@ pub fn baseline(band: &Band, fwhm_kms: f64, residual_k: &[f32], spread_k: &[f32]
         |_, channels| {
             let (residual_k, spread_k) = (&residual_k[channels.clone()], &spread_k[channels]);
             let mut level_k = quantile(&mut residual_k.iter().step_by(2).copied().collect::<Vec<f32>>(), 0.35)?;
+            // Blank channels and the padding weigh nothing, so that the sums can run in vectors.
+            let live = |(k, spread_k): (&f32, &f32)| if k.is_nan() { (0.0, 0.0) } else { (*k, spread_k.recip()) };
+            let (mut values_k, mut per_k): (Vec<f32>, Vec<f32>) = residual_k.iter().zip(spread_k).map(live).unzip();
+            [&mut values_k, &mut per_k].into_iter().for_each(|all| all.resize(all.len().next_multiple_of(LANES), 0.0));
             for _ in 0..4 {
-                let (mut sum, mut weights) = (0.0, f32::MIN_POSITIVE);
-                for (residual_k, spread_k) in residual_k.iter().zip(spread_k).filter(|(k, _)| !k.is_nan()) {
-                    // Tukey's weight, which is zero beyond 3.5 σ below and, since weak lines lie above, 2.5 σ there.
-                    let per_k = spread_k.recip();
-                    let reach = if *residual_k > level_k { 2.5 } else { 3.5 };
-                    let weight = ((1.0 - ((residual_k - level_k) * per_k / reach).powi(2)).max(0.0) * per_k).powi(2);
-                    (sum, weights) = (sum + weight * (residual_k - level_k), weights + weight);
+                let (mut sums, mut weights) = ([0.0; LANES], [f32::MIN_POSITIVE; LANES]);
+                for (values_k, per_k) in values_k.as_chunks::<LANES>().0.iter().zip(per_k.as_chunks::<LANES>().0) {
+                    for lane in 0..LANES {
+                        // Tukey's weight, which is zero beyond 3.5 σ below and, since weak lines lie above, 2.5 σ there.
+                        let off_k = values_k[lane] - level_k;
+                        let share = off_k * per_k[lane] * if off_k > 0.0 { 1.0 / 2.5 } else { 1.0 / 3.5 };
+                        let weight = ((1.0 - share * share).max(0.0) * per_k[lane]).powi(2);
+                        (sums[lane], weights[lane]) = (sums[lane] + weight * off_k, weights[lane] + weight);
+                    }
                 }
-                level_k += sum / weights;
+                level_k += sums.iter().sum::<f32>() / weights.iter().sum::<f32>();
             }
             Some(level_k)
         },
@@ -160,11 +167,18 @@ fn along(
     let nodes = cores::map(&band.segments, nodes_of);
     band.fill(|index, channels, values| {
         let (spacing, nodes) = &nodes[index];
-        for (channel, value) in channels.map(|channel| channel - band.segments[index].start).zip(values) {
-            let place = ((channel as f64 + 0.5) / spacing - 0.5).clamp(0.0, (nodes.len() - 1) as f64);
-            let node = place as usize;
-            *value =
-                nodes[node] + (place - node as f64) as f32 * (nodes[(node + 1).min(nodes.len() - 1)] - nodes[node]);
+        let (first, per_channel) = ((channels.start - band.segments[index].start) as f64 + 0.5, spacing.recip());
+        // Between two nodes, and beyond the outer ones, the values lie on a straight line.
+        let (mut left, mut done) = (values, 0);
+        while !left.is_empty() {
+            let place = (first + done as f64) * per_channel - 0.5;
+            let (below, next) = (place.floor(), place.floor() + 1.0);
+            let [from, to] = [below, next].map(|node| nodes[(node.max(0.0) as usize).min(nodes.len() - 1)]);
+            let count = (((next - place) * spacing).ceil() as usize).clamp(1, left.len());
+            let (start, slope) = (from + (place - below) as f32 * (to - from), per_channel as f32 * (to - from));
+            let stretch = left.split_off_mut(..count).expect("it is no longer than what is left");
+            (0i32..).zip(stretch).for_each(|(step, value)| *value = start + step as f32 * slope);
+            done += count;
         }
     })
 }

@@ -19,7 +19,7 @@ use crate::inference::{Descent, FixedModel, Likelihood, Objective, ParameterMap,
 use crate::source::{Layer, Parameter};
 use crate::survey::Survey;
 use crate::survey::noise::quantile;
-use scan::{Match, Scan};
+use scan::{Match, Scan, Velocity};
 use std::borrow::Cow;
 
 /// The gain of a detection: half the chi-square of 5σ.
@@ -140,13 +140,15 @@ impl Fitter<'_> {
     fn grow(&mut self, scan: &Scan, tried_kms: &mut Vec<f64>) -> bool {
         let mut has_grown = false;
         for kms in self.velocities_kms.clone() {
-            has_grown |= self.add_at(scan, kms, false);
+            has_grown |= self.add_at(scan, Velocity { kms, is_sure: true }, false);
         }
         // What has just been added may be all that the scan shows.
         let on = self.indices_on();
-        if let Some(kms) = (!has_grown).then(|| scan.velocity_kms(tried_kms, &self.velocities_kms, &on)).flatten() {
+        if let Some(Velocity { kms, is_sure }) =
+            (!has_grown).then(|| scan.velocity_kms(tried_kms, &self.velocities_kms, &on)).flatten()
+        {
             tried_kms.push(kms);
-            has_grown = self.add_at(scan, kms, true);
+            has_grown = self.add_at(scan, Velocity { kms, is_sure }, true);
             if has_grown || (self.velocities_kms.is_empty() && scan.shows_foreign(kms)) {
                 self.velocities_kms.push(kms);
             }
@@ -167,12 +169,12 @@ impl Fitter<'_> {
     }
 
     /// Turns on the groups that show near a velocity, the plainest first.
-    fn add_at(&mut self, scan: &Scan, kms: f64, is_new: bool) -> bool {
+    fn add_at(&mut self, scan: &Scan, Velocity { kms, is_sure }: Velocity, is_new: bool) -> bool {
         let (plan, mut has_grown) = (self.plan, false);
         let is_wanted = |&index: &usize| {
             self.fits[index].is_none()
                 && match plan.groups[index].role {
-                    Role::Source => is_new || !self.was_dropped[index],
+                    Role::Source => is_sure && (is_new || !self.was_dropped[index]),
                     Role::Second => is_new && self.fits[index - 1].is_some(),
                     Role::Cloud => !is_new && !self.was_dropped[index],
                 }

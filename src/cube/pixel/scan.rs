@@ -32,6 +32,13 @@ pub struct Scan<'a> {
     has_backlight: bool,
 }
 
+/// Where a pixel may have gas.
+pub struct Velocity {
+    pub kms: f64,
+    /// False if it may be a chance match, and so is good only for molecules that the pixel already has.
+    pub is_sure: bool,
+}
+
 /// How well some gas matches.
 #[derive(Clone, Copy)]
 pub struct Match<'a> {
@@ -100,12 +107,16 @@ impl<'a> Scan<'a> {
 
     /// The likeliest velocity at which there is gas, besides those `tried`. Gas has been `found` at some of them,
     /// in the groups that are `on`.
-    pub fn velocity_kms(&self, tried_kms: &[f64], found_kms: &[f64], on: &[usize]) -> Option<f64> {
+    pub fn velocity_kms(&self, tried_kms: &[f64], found_kms: &[f64], on: &[usize]) -> Option<Velocity> {
         let is_new = |kms: f64| tried_kms.iter().all(|tried| (kms - tried).abs() > 0.5 * self.plan.fwhm_kms);
         let signs = [1.0, -1.0].into_iter().filter(|&sign| sign > 0.0 || self.has_backlight);
         let of_lines =
             signs.filter_map(|sign| self.of_lines(sign, &is_new, found_kms, on)).max_by(|a, b| a.1.total_cmp(&b.1));
-        of_lines.map(|best| best.0).or_else(|| self.of_stacks(&is_new).filter(|_| self.features.is_empty()))
+        let is_sure =
+            |kms: f64, odds: f64| found_kms.is_empty() || odds > CONVINCING || self.familiarity(kms) > FAMILIAR;
+        let of_stacks = || self.features.is_empty().then(|| self.of_stacks(&is_new)).flatten();
+        let of_lines = of_lines.map(|(kms, odds)| Velocity { kms, is_sure: is_sure(kms, odds) });
+        of_lines.or_else(|| of_stacks().map(|kms| Velocity { kms, is_sure: is_sure(kms, 0.0) }))
     }
 
     /// From the lines that stand out, with the logarithm of its odds.

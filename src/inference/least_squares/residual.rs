@@ -71,18 +71,15 @@ impl Residual {
 /// Under a line's profile, scaled so that white noise keeps its size.
 fn smoothed(band: &Band, values: &[f32], fwhm_kms: f64) -> Vec<f32> {
     let mut result = vec![0.0; values.len()];
-    for segment in &band.segments {
+    for segment in band.segments.iter().filter(|segment| values[segment.channels()].iter().any(|value| *value != 0.0)) {
         let sigma = (fwhm_kms / FWHM_PER_SIGMA / segment.step_kms()).clamp(0.1, 100.0);
         let reach = (2.5 * sigma).round() as usize;
         let profile: Vec<f32> =
             (0..=2 * reach).map(|at| (-0.5 * ((at as f64 - reach as f64) / sigma).powi(2)).exp() as f32).collect();
         let norm = profile.iter().map(|height| height * height).sum::<f32>().sqrt();
         let padded = [&vec![0.0; reach], &values[segment.channels()], &vec![0.0; reach]].concat();
-        for (shift, height) in profile.iter().enumerate() {
-            result[segment.channels()]
-                .iter_mut()
-                .zip(&padded[shift..])
-                .for_each(|(sum, value)| *sum += value * height / norm);
+        for (shift, height) in profile.iter().map(|height| height / norm).enumerate() {
+            result[segment.channels()].iter_mut().zip(&padded[shift..]).for_each(|(sum, value)| *sum += value * height);
         }
     }
     result

@@ -23,7 +23,7 @@ pub struct Scatter {
 impl Scatter {
     /// From 0 for uniform gas to 1 for gas with the gradients of a real source.
     pub fn structure(&self) -> f64 {
-        (self.strength / LEAST_REAL).min(1.0)
+        (self.strength / LEAST_REAL).min(1.0).powi(2)
     }
 }
 

@@ -7,7 +7,7 @@ const RAMPS = {
   rising: [[28, 16, 68], [59, 82, 139], [33, 145, 140], [110, 205, 90], [253, 231, 37]],
   diverging: [[33, 80, 172], [130, 180, 220], [250, 240, 190], [240, 150, 115], [170, 24, 43]],
 };
-const [LIMIT, NO_VALUE, BLANK] = [[165, 165, 165, 255], [232, 232, 232, 255], [0, 0, 0, 0]];
+const [LIMIT, SATURATED, NO_VALUE, BLANK] = [[165, 165, 165, 255], [250, 190, 150, 255], [232, 232, 232, 255], [0, 0, 0, 0]];
 // The picture's place in a figure that is 300 units wide, and the side of a pixel there.
 const cell = 246 / Math.max(columns, rows);
 const box = { left: 44, top: 4, width: cell * columns, height: cell * rows };
@@ -126,7 +126,7 @@ function colour(ramp, share) {
 }
 
 function mapFigure(panel, isBlank) {
-  const { values, limits, scale } = panel;
+  const { values, limits, lowerLimits, scale } = panel;
   const sorted = values.filter((value) => (scale === "log" ? value > 0 : Number.isFinite(value))).sort();
   // A few wild pixels must not set the colours.
   const [low, high] = [0.01, 0.995].map((share) => sorted[Math.round(share * (sorted.length - 1))]);
@@ -142,6 +142,7 @@ function mapFigure(panel, isBlank) {
   const place = { x: box.left, y: box.top, width: box.width, height: box.height };
   const href = picture(columns, rows, (at) => {
     if (Number.isFinite(values[at])) return colour(ramp, share(values[at]));
+    if (Number.isFinite(lowerLimits[at])) return SATURATED;
     return Number.isFinite(limits[at]) ? LIMIT : isBlank(at) ? BLANK : NO_VALUE;
   });
   draw(svg, "image", { ...place, class: "sky", href, preserveAspectRatio: "none" });

@@ -131,19 +131,19 @@ fn a_density_is_mapped_for_gas_out_of_lte() {
     sky.forward = ForwardModel::new(sky.forward.band.clone(), &sky.entries, V_LSR_KMS);
     sky.change = |[x, y], all| {
         let gas = all[0].components[0].with_values([100.0, 40.0, 3e14, 4.0, 5.0 * y as f64]);
-        all[0].components[0] = Component { non_lte: Some(NonLte::new(4e4 * 1.5f64.powi(x as i32))), ..gas };
+        all[0].components[0] = Component { non_lte: Some(NonLte::new(9e4 * 1.3f64.powi(x as i32))), ..gas };
         all[0].members.truncate(1);
     };
     sky.write(&sandbox.path("cube.fits"), &[], |_, _| ());
     let gas = "size_arcsec = 'fixed 100', t_kin_k = 'fixed 40', column_cm2 = 'fixed 3e14', fwhm_kms = 3, offset_kms = 0, \
-               n_h2_cm3 = 2e5";
+               n_h2_cm3 = 3e5";
     sandbox.write("model.toml", format!("v_lsr_kms = 5\n[[molecule]]\nspecies = 'HC3N'\ncomponents = [{{ {gas} }}]"));
     Ran::of(&mut sandbox.mpirun(2, &[&MAP[..4], &["--from", "model.toml", "--rates", "hc3n.dat"]].concat()))
         .succeeded();
     let [densities, errors, temperatures] = ["n_h2_cm3", "n_h2_error_cm3", "t_kin_k"]
         .map(|name| values(&sandbox, &format!("results/maps/HCCCN/{name}.fits")));
     for at in 0..16 {
-        let off = (densities[at] - 4e4 * 1.5f32.powi(at as i32 % 4)).abs();
+        let off = (densities[at] - 9e4 * 1.3f32.powi(at as i32 % 4)).abs();
         assert!(off < 4.0 * errors[at] && off < 0.3 * densities[at], "{densities:?} {errors:?}");
     }
     assert_eq!(temperatures, [40.0; 16]);
@@ -172,7 +172,10 @@ components = [{ size_arcsec = 0.8, t_ex_k = 150, column_cm2 = 1e17, fwhm_kms = 5
 
 #[test]
 fn a_cube_on_another_grid_is_brought_to_the_first() {
-    let (sandbox, _) = simulated(8, |_, _| ());
+    let (sandbox, mut sky) = unwritten(8, 3.2);
+    // CH3CN has lines in the second cube too.
+    sky.change = |_, all| all[0].components[0].column_cm2 = 1.0;
+    sky.write(&sandbox.path("cube.fits"), &[], |_, _| ());
     // The second has pixels half as large, and is turned by a right angle, about the same point.
     let mut fine = Sky::new(&catalog(&sandbox), &[("C-13-O", 3e17)], (220_300.0, 400), 12, 0.0);
     fine.change = |[x, y], all| {
