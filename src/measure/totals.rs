@@ -3,6 +3,7 @@
 use super::propagation::{Fits, Place, only_absorbs};
 use crate::catalog::{Entry, Names};
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Status, Total, Verdict};
+use crate::inference::least_squares::Fitted;
 use crate::settings::Settings;
 use crate::source::{Component, Parameter};
 use anyhow::{Context, Result};
@@ -13,6 +14,8 @@ const USUAL_REFERENCE: &str = "CH3OH";
 const SATURATED: f64 = 4.0;
 /// A Gaussian line of opacity τ is weakened by about exp(τ/2√2).
 const OPACITY_PER_THICKNESS: f64 = 2.0 * std::f64::consts::SQRT_2;
+/// Much of a molecule may be this many e-folds colder than the rest, and go unseen if only high levels are observed.
+const COLDER: f64 = 0.15;
 /// A value that is known to no better than this many e-folds is not given.
 const LOOSEST: f64 = 1.5;
 
@@ -30,6 +33,8 @@ pub struct Row<'a> {
     pub entry: &'a Entry,
     pub places: &'a [Place],
     pub total: Total,
+    /// The e-folds of column that opacity or cold gas may hide. They widen only the upper end of its interval.
+    hidden: f64,
 }
 
 /// `places` are by entry.
@@ -44,7 +49,7 @@ pub(super) fn of(settings: &Settings, findings: &Findings, fits: &Fits, places: 
             most_opacity: counted.map(|place| place.opacity).reduce(f64::max),
             ..Total::default()
         };
-        let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: own, total };
+        let mut row = Row { fits, entry: &findings.entries[verdict.entry], places: own, total, hidden: 0.0 };
         row.take_column();
         row.take_temperature(&verdict.components);
         row.take_density(&verdict.components);
@@ -93,7 +98,10 @@ fn take_abundances(settings: &Settings, names: &Names, rows: &mut [Row]) {
             }
             (None, Some(reference)) => match row.fits.ratio(row.places, reference.places) {
                 Some(ratio) => {
-                    row.total.abundance = Some(row.fits.measured(&ratio).times(factor(row) / factor(reference)));
+                    let is_kin = row.places[0].group == reference.places[0].group;
+                    let hidden = if is_kin { [0.0; 2] } else { [reference.hidden, row.hidden] };
+                    let abundance = widened(row.fits.measured(&ratio), hidden);
+                    row.total.abundance = Some(abundance.times(factor(row) / factor(reference)));
                     row.total.relative_to.clone_from(&reference.entry.name);
                 }
                 None => row.note(format!("It has no abundance, as {typed} is not seen in the same gas.")),
@@ -101,6 +109,14 @@ fn take_abundances(settings: &Settings, names: &Names, rows: &mut [Row]) {
             (None, None) => row.note(format!("It has no abundance, as {typed} was not measured.")),
         }
     }
+}
+
+/// With some e-folds added in quadrature to the lower end of its interval, and some to the upper.
+fn widened(Measured { value, interval }: Measured, [down, up]: [f64; 2]) -> Measured {
+    let wider = |[low, high]: [f64; 2]| {
+        [value / (value / low).ln().hypot(down).exp(), value * (high / value).ln().hypot(up).exp()]
+    };
+    Measured { value, interval: interval.map(wider) }
 }
 
 impl Row<'_> {
@@ -124,8 +140,12 @@ impl Row<'_> {
         let quantity = self.fits.total_cm2(self.places, foreground);
         let column = self.fits.measured(&quantity);
         let counted = self.places.iter().filter(|place| place.component.foreground == foreground);
-        let thicknesses = counted.filter_map(|place| self.fits.groups[place.group].fitted.as_ref()?.least_thickness);
-        let thickness = thicknesses.reduce(f64::min).filter(|_| column.interval.is_some()).unwrap_or(0.0);
+        let fits = counted.filter_map(|place| self.fits.groups[place.group].fitted.as_ref());
+        let least = |of: fn(&Fitted) -> Option<f64>| {
+            fits.clone().filter_map(of).reduce(f64::min).filter(|_| column.interval.is_some()).unwrap_or(0.0)
+        };
+        let thickness = least(|fitted| fitted.least_thickness);
+        let warmth = least(|fitted| Some(fitted.least_warmth?.max(0.0) * fitted.scatter.structure()));
         let hidden = self.hidden_if_smaller(thickness);
         let doubt = match hidden {
             _ if thickness > SATURATED.ln() => Some("It is seen only in saturated lines"),
@@ -139,9 +159,8 @@ impl Row<'_> {
         } else if column.e_folds() > LOOSEST {
             self.note("Its lines do not fix a column.");
         } else {
-            let higher = |high: f64| column.value * (high / column.value).ln().hypot(hidden.unwrap_or(0.0)).exp();
-            self.total.beam_column_cm2 =
-                Some(Measured { interval: column.interval.map(|[low, high]| [low, higher(high)]), ..column });
+            self.hidden = hidden.unwrap_or(0.0).hypot(crate::tuned!(NCOLD, COLDER) * warmth);
+            self.total.beam_column_cm2 = Some(widened(column, [0.0, self.hidden]));
         }
         if quantity.by_guess.abs() > 0.1 {
             self.note("Its column depends on the continuum, which is a guess: give continuum_k.");

@@ -19,6 +19,8 @@ type Values = [f32; BLOCK];
 const FAINT: f64 = 0.02;
 /// The rest of the model errs by this at least, as its thick lines are fitted loosely and hide what is behind them.
 const BLENDS: Scatter = Scatter { strength: 0.15, shape: 0.1 };
+/// A line that stands more than this many standard deviations above the model is an outlier.
+const OUTLIER_SIGMAS: f64 = 2.5;
 /// Beyond this many windows, neighbours share one error of calibration.
 const MOST_GAINS: usize = 32;
 
@@ -52,7 +54,7 @@ struct Line {
     strength: f64,
     /// What its opacity adds to the error of each channel. The wings err as much as the peak.
     shape_k: f32,
-    thickness: f64,
+    character: Character,
     trends: [f64; TRENDS],
     /// (1 + UᵀW U)⁻¹.
     inverse: Matrix2<f64>,
@@ -103,7 +105,37 @@ impl<'a> Errors<'a> {
             line.is_bright = line.inverse.trace() > FAINT;
             line.inverse = (line.inverse + Matrix2::identity()).try_inverse().unwrap_or_default();
         }
+        if probes_k.is_some() {
+            errors.forgive_surpluses();
+        }
         errors
+    }
+
+    /// Widens the scatter of each line that is far stronger than the model until it is no outlier. An unknown line
+    /// under it would otherwise lift all the others. A line that is too weak has no such excuse.
+    fn forgive_surpluses(&mut self) {
+        let widen = |line: &mut Line| {
+            let information = line.information();
+            let surplus = (line.inverse * line.target).x / line.strength / information - 1.0;
+            let added = (surplus.max(0.0) / crate::tuned!(NOUT, OUTLIER_SIGMAS)).powi(2) - information.recip();
+            let Some(before) =
+                line.inverse.try_inverse().filter(|_| line.is_bright && information > 0.0 && added > 0.0)
+            else {
+                return 1.0;
+            };
+            let factor = (1.0 + added / line.strength.powi(2)).sqrt();
+            let scale = Matrix2::from_diagonal(&Vector2::new(factor, 1.0));
+            let after = scale * (before - Matrix2::identity()) * scale + Matrix2::identity();
+            (line.inverse, line.target) = (after.try_inverse().unwrap_or_default(), scale * line.target);
+            line.strength *= factor;
+            factor as f32
+        };
+        let factors: Vec<f32> = self.lines.iter_mut().map(widen).collect();
+        for block in &mut self.blocks {
+            for (line, lanes) in &self.runs[block.runs.clone()] {
+                block.spread_k[0][lanes.clone()].iter_mut().for_each(|spread_k| *spread_k *= factors[*line]);
+            }
+        }
     }
 
     /// Cuts the model into lines, and gives each block's runs. `structure` scales what gradients do to them.
@@ -146,8 +178,7 @@ impl<'a> Errors<'a> {
                 let character = Character::new([thinned, warmed].map(|flux| f64::from(flux) / f64::from(own)));
                 let [strength, shape] = character.scatter().map(|share| structure * share);
                 (line.strength, line.shape_k) = (line.strength.hypot(strength), shape as f32 * line.peak_k);
-                (line.thickness, line.trends) =
-                    (character.thickness, character.trends().map(|share| structure * share));
+                (line.character, line.trends) = (character, character.trends().map(|share| structure * share));
             }
         }
         runs
@@ -255,9 +286,9 @@ impl<'a> Errors<'a> {
         self.lines.iter().map(|line| (line.information(), (line.inverse * line.target).x / line.strength))
     }
 
-    /// For each line, its thickness, and the square of its height over the noise and the blends.
-    pub fn thicknesses(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.lines.iter().map(|line| (line.thickness, line.information() / line.inverse.m11.max(1e-12)))
+    /// For each line, its character, and the square of its height over the noise and the blends.
+    pub fn characters(&self) -> impl Iterator<Item = (Character, f64)> {
+        self.lines.iter().map(|line| (line.character, line.information() / line.inverse.m11.max(1e-12)))
     }
 
     /// What the residuals of a best fit say about the scatter, once the best `trends` are taken out.

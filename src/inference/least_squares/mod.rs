@@ -50,6 +50,8 @@ pub struct Fitted {
     pub witnesses: f64,
     /// The logarithm of the factor by which opacity weakens the thinnest lines that are seen.
     pub least_thickness: Option<f64>,
+    /// The slope of the logarithm of their strength against ln T, for the lines of the lowest levels that are seen.
+    pub least_warmth: Option<f64>,
 }
 
 impl Fitted {
@@ -83,8 +85,9 @@ impl Fit {
             scatter = likeliest;
             if is_settled || descents >= most_descents {
                 let [covariance, by_gain] = [appraisal.covariance, appraisal.by_gain].map(|all| all.as_slice().into());
-                let least_thickness = problem.least_thickness();
-                return Fitted { x, covariance, by_gain, scatter, witnesses, least_thickness };
+                let least_thickness = problem.least_seen(|line| line.thickness);
+                let least_warmth = problem.least_seen(|line| line.warmth);
+                return Fitted { x, covariance, by_gain, scatter, witnesses, least_thickness, least_warmth };
             }
         }
     }

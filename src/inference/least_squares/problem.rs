@@ -2,7 +2,7 @@
 
 use super::errors::Errors;
 use super::scatter::{ResidualStats, Scatter};
-use super::trends::{self, TRENDS};
+use super::trends::{self, Character, TRENDS};
 use crate::cores;
 use crate::forward::{ForwardModel, Stretch, Workspace};
 use crate::inference::{Descent, FixedModel, ParameterMap, Quadratic};
@@ -123,9 +123,10 @@ impl<'a> Problem<'a> {
         covariance
     }
 
-    /// The thickness of the thinnest lines that together are seen, if any are.
-    pub fn least_thickness(&self) -> Option<f64> {
-        let mut lines: Vec<(f64, f64)> = self.errors.iter().flat_map(|(_, errors)| errors.thicknesses()).collect();
+    /// The least value of some property up to which the lines are together seen, if they are.
+    pub(super) fn least_seen(&self, property: fn(&Character) -> f64) -> Option<f64> {
+        let characters = self.errors.iter().flat_map(|(_, errors)| errors.characters());
+        let mut lines: Vec<(f64, f64)> = characters.map(|(line, information)| (property(&line), information)).collect();
         lines.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let mut wanted = SEEN_SIGMAS.powi(2);
         let last = lines.iter().find(|(_, information)| {

@@ -76,7 +76,7 @@ proptest! {
         let forward = ladder(0.0);
         let own = layer([20.0, t_ex_k, 10f64.powf(log_column), 5.0, 0.0], false);
         let others = [layer([30.0, 50.0, 5e15, 4.0, blend_kms], false)];
-        let mut fixed = noisy(&forward, &[layer([22.0, t_ex_k, own.component.column_cm2, 5.2, 0.2], false), others[0]], seed);
+        let mut fixed = noisy(&forward, &[layer([20.5, t_ex_k, own.component.column_cm2, 5.2, 0.2], false), others[0]], seed);
         fixed.exchange(&forward, &[], &others);
         let bounds = [[1.0, 100.0], [5.0, 500.0], [1e12, 1e22], [1.0, 20.0], [-5.0, 5.0]];
         let with_prior = |variable: Variable| Variable { prior: Some([variable.start, 0.5]), ..variable };
