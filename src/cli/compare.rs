@@ -38,12 +38,12 @@ pub fn run(args: Args) -> Result<()> {
     let out = absolute(&args.out);
     let links: Vec<PathBuf> = folders.iter().map(|folder| relative(folder, &out)).collect();
     write_unless_edited(&args.out, &report::comparison_files(&comparison, &links, args.format)?, args.force)?;
-    println!(
+    super::say_written(format_args!(
         "Compared {} species in {} sources, relative to {}",
         comparison.species.len(),
         folders.len(),
         comparison.relative_to
-    );
+    ));
     Ok(())
 }
 

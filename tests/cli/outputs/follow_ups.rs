@@ -3,6 +3,7 @@
 use super::browser::Browser;
 use super::made_up;
 use crate::common::{Ran, Sandbox, assert_mentions};
+use crate::rotor::rotor_text;
 use spectuner_mpi::identify::findings::{Measured, Status};
 use spectuner_mpi::store;
 
@@ -62,9 +63,45 @@ fn a_stack_and_a_posterior_have_figures_tables_and_a_place_in_the_report() {
 
     sandbox.ok(&["--force", "--species", "CH3CN"]);
     assert!(!sandbox.read("results/report.html").contains("data:image/svg"), "they are of other results");
+    assert!(!sandbox.path("results/stacks").exists() && !sandbox.path("results/posteriors/CH3CN.csv").exists());
     assert_mentions(&sandbox.fails(&["stack", "--species", "CH3CN", "--t-ex-k", "0"]), &["t_ex_k = 0 is out of range"]);
     assert_mentions(&sandbox.fails(&["posterior", "--species", "CH3CN", "--draws", "1"]), &["draws = 1"]);
     assert_mentions(&sandbox.fails(&["posterior", "--species", "OCS"]), &["OCS", "searched"]);
+}
+
+#[test]
+fn a_posterior_finds_a_density_and_obeys_the_model_file() {
+    let sandbox = Sandbox::with_example();
+    sandbox.write("hc3n.dat", rotor_text("HC3N", 4549.0, 3.73, 12));
+    let model = |gas: &str| {
+        let gas = format!("size_arcsec = 'fixed 300', column_cm2 = 5e13, offset_kms = 0, {gas}");
+        format!("rates = 'hc3n.dat'\n[[molecule]]\nspecies = 'HC3N'\ncomponents = [{{ {gas} }}]\n")
+    };
+    sandbox.write("truth.toml", model("t_kin_k = 12, n_h2_cm3 = 2e4, fwhm_kms = 0.5"));
+    sandbox.write("guess.toml", model("t_kin_k = 'fixed 12', n_h2_cm3 = 1e5, fwhm_kms = '0.5 within 0.499 0.502'"));
+    let windows = [18_196.2, 36_392.3, 45_490.3, 72_783.8, 90_979.0]
+        .map(|mhz| format!("--window={},{},{}", mhz * (1.0 - 1e-4), mhz * (1.0 + 1e-4), mhz * 3e-7));
+    let catalog = "--catalog=example-catalog.db.gz";
+    let observe = ["model", "truth.toml", catalog, "--dish-m=30", "--noise-k=0.02", "--out=mock.h5"];
+    sandbox.ok(&[&observe[..], &windows.each_ref().map(String::as_str)].concat());
+    sandbox.ok(&["run", "mock.h5", catalog, "--species=HC3N", "--v-lsr-kms=0"]);
+    sandbox.ok(&["refit", "guess.toml", "--from=results", "--out=dense"]);
+    std::fs::remove_file(sandbox.path("dense/model.toml")).unwrap();
+    sandbox.ok(&["posterior", "dense", "--species=HC3N", "--chains=2", "--draws=100"]);
+
+    let samples = sandbox.rows("dense/posteriors/HCCCN-samples.csv");
+    let sorted = |column: &str| {
+        let mut values: Vec<f64> = samples.iter().map(|row| row[column].parse().unwrap()).collect();
+        values.sort_by(f64::total_cmp);
+        [values[0], values[values.len() - 1]]
+    };
+    assert!(!samples[0].contains_key("t_kin_k_1") && !samples[0].contains_key("size_arcsec_1"), "{:?}", samples[0]);
+    let ([least, most], [narrowest, widest]) = (sorted("n_h2_cm3_1"), sorted("fwhm_kms_1"));
+    assert!((4e3..2e4).contains(&least) && (2e4..1e5).contains(&most), "{least} to {most}");
+    assert!((0.499..0.5).contains(&narrowest) && (0.501..=0.502).contains(&widest), "{narrowest} to {widest}");
+    let mut browser = Browser::open(&sandbox, "dense/report.html#molecule=HCCCN;v=0;");
+    assert_mentions(&browser.texts("#molecule-fit")[0], &["n(H2)", "the kinetic one"]);
+    assert!(browser.value::<bool>("$('#diagram-part').hidden"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::browser::Browser;
 use super::made_up;
 use super::report::plotted;
 use crate::common::{Ran, Sandbox, assert_mentions};
-use spectuner_mpi::identify::findings::Feature;
+use spectuner_mpi::identify::findings::{Carrier, Feature};
 
 fn opened(address: &str) -> (Sandbox, Browser) {
     let sandbox = Sandbox::new();
@@ -228,4 +228,14 @@ fn labels_stand_on_their_peaks_and_below_their_troughs() {
     }
     assert!(drawn.len() == 4 && drawn[1..].iter().all(|peak| drawn[0].2 > peak.2 + 50.0), "{drawn:?}");
     assert_mentions(&plotted(&mut browser).1, &["U (absorption)"]);
+}
+
+#[test]
+fn a_trough_far_from_the_sources_velocity_is_on_the_line_of_sight() {
+    let (sandbox, mut results) = (Sandbox::new(), made_up::awkward());
+    let trough = results.findings.lines.iter_mut().find(|line| line.peak_k < 0.0).unwrap();
+    trough.carrier = Some(Carrier { entry: 0, line: 3, share: 1.0, opacity: 0.1, score: 1.0 });
+    spectuner_mpi::report::write(sandbox.dir(), &results).unwrap();
+    let mut browser = Browser::open(&sandbox, "report.html#tab=lines&filter=line of sight");
+    assert_eq!(text(&mut browser, "#sheet td button"), "CH3OH (line of sight)");
 }
