@@ -18,6 +18,8 @@ const SEARCHED_KMS: [f64; 2] = [-1000.0, 10_000.0];
 
 /// That a stated velocity is quite wrong.
 const MISSTATED: f64 = 0.01;
+/// Noise never reaches this.
+const SURE_SIGMAS: f32 = 7.0;
 /// Assumed where no line is strong enough to measure.
 const USUAL_FWHM_KMS: f64 = 5.0;
 /// Binning leaves about this many channels across a line.
@@ -69,7 +71,10 @@ impl Conditions {
     /// Entries whose hyperfine structure the lines resolve are replaced with their twins that have it.
     pub fn find(settings: &Settings, chemistry: &Chemistry, survey: &Survey, entries: &mut [Entry]) -> Self {
         let lines = bright_lines::find(&survey.windows);
-        let rough_kms = (!lines.is_empty()).then(|| source::typical(&lines).fwhm_kms);
+        // Beside a few real lines, a wide band has as many narrow peaks of noise.
+        let sure: Vec<_> = lines.iter().copied().filter(|line| line.sigmas > SURE_SIGMAS).collect();
+        let rough_kms =
+            [&sure, &lines].into_iter().find(|some| !some.is_empty()).map(|some| source::typical(some).fwhm_kms);
         resolve_hyperfine(entries, settings.fwhm_kms.or(rough_kms).unwrap_or(USUAL_FWHM_KMS), survey);
         let finder = Finder::new(chemistry, entries, &survey.windows, lines);
         let source = locate(settings, &finder);

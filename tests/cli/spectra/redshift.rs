@@ -30,8 +30,11 @@ fn a_distant_source_is_measured_in_its_own_frame() {
             assert!((row[key].parse::<f64>().unwrap() / real - 1.0).abs() < share, "{key} = {}", row[key]);
         }
         sandbox.ok(&["model", "results/model.toml", "--out", "again.dat", "--force"]);
-        let worst_k = channels("again.dat").iter().zip(&far).map(|(a, b)| (a[1] - b[1]).abs()).fold(0.0, f64::max);
-        assert!(worst_k < 0.05 && channels("again.dat").len() == far.len(), "{worst_k}");
+        // The run's model file gives the run's own spectrum, which is on wider channels.
+        let findings = spectuner_mpi::store::read(&sandbox.path("results")).unwrap().findings;
+        let fitted = f64::from(findings.model_k.iter().sum::<f32>()) * findings.band.segments[0].step_mhz;
+        let again = channels("again.dat").iter().map(|channel| channel[1]).sum::<f64>() * (far[1][0] - far[0][0]);
+        assert!((again / fitted - 1.0).abs() < 2e-3 && channels("again.dat").len() == far.len(), "{again} {fitted}");
     }
     sandbox.ok(&["refit", "results"]);
 }
