@@ -88,7 +88,7 @@ impl SpeciesPriors {
                 prior.family_name = format!("only {}", entry.name);
             }
             prior.role.alone *= visibility.get(index).map_or(1.0, |&share| {
-                (1.0 + (crate::tuned!(V0, HALF_SEEN_SHARE) / share).powf(FADING_POWER)).recip().max(LEAST_VISIBILITY)
+                (1.0 + (HALF_SEEN_SHARE / share).powf(FADING_POWER)).recip().max(LEAST_VISIBILITY)
             });
             prior
         });
@@ -135,7 +135,7 @@ impl Prior {
         let orphan = if !is_ground {
             ORPHAN_STATE
         } else if expected.ratio < 1.0 {
-            crate::tuned!(OR, ORPHAN)
+            ORPHAN
         } else {
             1.0
         };

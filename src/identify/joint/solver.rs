@@ -65,13 +65,15 @@ impl<'a> Solver<'a> {
             state,
             records,
             has_source,
-            leniency: crate::tuned!(PR, PROBATION),
+            leniency: PROBATION,
             grown_at,
             clouds_are_settled: false,
         }
     }
 
     pub fn start_from(&mut self, known: Vec<Molecule>) {
+        // A model that is far too bright would drag the baseline down with it.
+        self.state.measure_residual();
         for molecule in
             known.into_iter().filter(|molecule| !molecule.members.is_empty() && !molecule.components.is_empty())
         {
@@ -97,7 +99,10 @@ impl<'a> Solver<'a> {
     }
 
     pub fn solve(&mut self, executor: &mut dyn Executor) -> Result<()> {
-        self.state.measure_residual();
+        if self.records.iter().any(|record| record.is_known) {
+            self.settle(executor)?;
+            self.state.measure_residual();
+        }
         for round in 0..MOST_ROUNDS {
             executor.announce(&format!("round {}", round + 1));
             let mut changes = self.seek(executor, EARLY_PROBABILITIES.get(round).copied())?;

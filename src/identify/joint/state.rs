@@ -198,7 +198,7 @@ impl State {
         let explained = smooth::each(band, *fwhm_kms, |around| {
             around.significance(|at| *polarity * fixed.model_k()[at] / noise_k[at])
         });
-        null.allow_for(&explained, crate::tuned!(AF, 0.1) as f32);
+        null.allow_for(&explained, DOUBTED_SHARE);
     }
 
     /// Takes the source's usual velocity and width, and how much gas it may have, from some families' main components.

@@ -21,7 +21,7 @@ pub const NO_SOURCE_SHARE: f64 = 1e-6;
 /// Nothing is surer than this before the data is seen.
 pub const SURE: f64 = 0.97;
 /// Without its parent's components to say what to expect, an isotopologue is this much less likely to be seen,
-pub const ORPHAN: f64 = 0.6;
+pub const ORPHAN: f64 = 0.9;
 /// and an excited state this much.
 pub const ORPHAN_STATE: f64 = 0.1;
 /// Of a ratio that the user gave.
@@ -40,6 +40,8 @@ pub const PLAUSIBLE_KIND: f64 = 0.1;
 pub const IGNORED_FWHM: f64 = 1.5;
 /// Gas that is seen in absorption is taken to cover the continuum.
 pub const ABSORBER_BEAMS: f64 = 10.0;
+/// This share of the lines that the model explains count as chance too. Else a narrow band would seem to have none.
+pub const DOUBTED_SHARE: f32 = 0.07;
 /// What this many families share is taken to be usual in the source.
 pub const USUAL_FAMILIES: usize = 3;
 /// Each molecule needs some least amount of H₂. Evidence is weighed at this quantile of them, since one wrong column can be far too high.
