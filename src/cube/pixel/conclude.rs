@@ -4,10 +4,10 @@ use super::scan::Scan;
 use super::{DETECTION, Fitter};
 use crate::cube::plan::Role;
 use crate::identify::findings::{Estimate, Findings, LOOSE, Status, Total, Verdict};
-use crate::inference::least_squares::{Fit, Fitted, Scatter};
-use crate::inference::{Extra, ParameterMap, Variable};
+use crate::inference::least_squares::{Fit, Scatter};
+use crate::inference::{Extra, ParameterMap};
 use crate::measure::masks::{self, Masks};
-use crate::measure::{self, estimates, groups};
+use crate::measure::{self, estimates, groups, priors};
 use crate::source::{Molecule, Parameter};
 use crate::survey::band::Band;
 use crate::survey::noise::quantile;
@@ -188,19 +188,19 @@ impl Fitter<'_> {
     fn probe(&self, groups: &[groups::Group], scan: &Scan, data_k: &[f32]) -> Probe {
         let plan = self.plan;
         let probed = |(index, fit): (usize, &Option<ParameterMap>)| {
-            let (fit, (fitted, first)) = (fit.as_ref()?, self.fitted(groups, index)?);
+            let (fit, (group, first)) = (fit.as_ref()?, self.fitted(groups, index)?);
             let components = || fit.parts.iter().flat_map(|part| &part.components);
             let measured = fit.variables.iter().enumerate().map(|(at, variable)| {
                 let is_wanted = components()
                     .any(|(values, _)| [values[Parameter::Column], values[Parameter::Offset]].contains(&at));
-                (is_wanted || is_measured(variable, sigma(fitted, first + at))).then_some(variable.start)
+                (is_wanted || is_measured(group, first + at)).then_some(variable.start)
             });
             let own_kms = plan.groups[index].bulk_kms(fit);
             let is_cloud = plan.groups[index].role == Role::Cloud;
             Some(ProbedFit {
                 measured: measured.collect(),
                 offset_kms: self.nearest_kms(own_kms).filter(|_| !is_cloud).unwrap_or(own_kms),
-                scatter: fitted.scatter,
+                scatter: group.fitted.as_ref()?.scatter,
             })
         };
         let left_k = |&at: &usize| (at, data_k[at] - self.fixed.model_k()[at]);
@@ -215,10 +215,10 @@ impl Fitter<'_> {
     }
 
     /// The fit that holds one of the plan's groups, and where that group's variables start in it.
-    fn fitted<'g>(&self, groups: &'g [groups::Group], index: usize) -> Option<(&'g Fitted, usize)> {
+    fn fitted<'g>(&self, groups: &'g [groups::Group], index: usize) -> Option<(&'g groups::Group, usize)> {
         let set = groups.iter().find(|set| set.specs.contains(&index))?;
         let before = set.specs.iter().take_while(|&&other| other != index).flat_map(|&other| &self.fits[other]);
-        Some((set.fitted.as_ref()?, before.map(|fit| fit.variables.len()).sum()))
+        Some((set, before.map(|fit| fit.variables.len()).sum()))
     }
 
     /// Each fitted entry's components, in the order of the groups. The findings get the totals.
@@ -253,8 +253,8 @@ impl Fitter<'_> {
         };
         let components = part.members.iter().map(of_member).collect::<Vec<_>>().swap_remove(0);
         let sigma_of = |at: usize| {
-            let (fitted, first) = self.fitted(groups, index)?;
-            probed?.measured[at].map(|_| sigma(fitted, first + at))
+            let (group, first) = self.fitted(groups, index)?;
+            probed?.measured[at].and(Some(group.fitted.as_ref()?.covariance(first + at, first + at).sqrt()))
         };
         let ratios = part.members.iter().map(|&(_, at)| sigma_of(at)).collect();
         let extras = fit
@@ -267,13 +267,9 @@ impl Fitter<'_> {
     }
 }
 
-fn sigma(fitted: &Fitted, variable: usize) -> f64 {
-    fitted.covariance[variable * (fitted.x.len() + 1)].sqrt()
-}
-
-/// Whether a variable is fixed, or else is off its bounds and known much better than its prior says.
-fn is_measured(variable: &Variable, sigma: f64) -> bool {
-    let Variable { start, bounds: [low, high], prior, is_log, .. } = *variable;
-    let most = prior.map_or(f64::MAX, |[_, sigma]| 0.7 * sigma).min(if is_log { LOOSE } else { f64::MAX });
-    !variable.is_free() || sigma < most && (start - low).min(high - start) > 1e-3 * (high - low)
+/// Whether a variable is fixed, or else is off its bounds and known from the lines alone.
+fn is_measured(group: &groups::Group, at: usize) -> bool {
+    let variable = group.parameters.variables[at];
+    let most = variable.prior.filter(|_| !variable.is_log).map_or(LOOSE, |[_, sigma]| sigma);
+    !variable.is_free() || !variable.is_at_bound() && priors::measured(group, at).is_some_and(|own| own.sigma <= most)
 }
