@@ -1,8 +1,6 @@
 //! From settings to a folder of maps: the steps of `map`, for the command line and for other programs.
 
 use crate::catalog::Catalog;
-use crate::cli::describe::describe_window;
-use crate::cli::job::write_folder;
 use crate::cube::start::{Identified, Start};
 use crate::cube::{Feed, Mapper, Overview};
 use crate::error::{Blame, ErrorKind};
@@ -10,6 +8,7 @@ use crate::executor::Executor;
 use crate::identify::rest_ranges_mhz;
 use crate::physics::redshift;
 use crate::pipeline::Inputs;
+use crate::report::{describe_window, write_folder};
 use crate::settings::Settings;
 use crate::source::spec::MoleculeSpec;
 use crate::store::maps::{MAPS_FILE, MAPS_FOLDER, Writer, cube_names};
@@ -103,6 +102,8 @@ fn fill(dir: &Path, mut feed: Feed, inputs: Inputs, model: Option<Vec<MoleculeSp
                 let (results, whole) = at_pixel(&inputs, pixel, survey, range_kms).identify_all(executor)?;
                 write_folder(&dir.join(&folder), &results)?;
                 identified.push((pixel, folder));
+                // A position may be tried at two velocities.
+                identified.dedup();
                 Ok(Identified { pixel, findings: results.findings, whole })
             };
             Mapper::exploring(settings, &mut feed, overview, &survey, identify)?

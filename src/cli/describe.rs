@@ -1,8 +1,9 @@
 //! What was read and what a run would do, in words.
 
 use crate::catalog::Entry;
+use crate::report::describe_window;
 use crate::settings::{Loss, Method, Settings};
-use crate::survey::{Survey, Window};
+use crate::survey::Survey;
 use std::collections::BTreeSet;
 
 /// What a run would do, for `--dry-run`.
@@ -35,18 +36,4 @@ pub fn describe(settings: &Settings, survey: &Survey, entries: &[Entry]) -> Stri
 pub fn describe_survey(survey: &Survey) -> String {
     let windows = survey.windows.iter().map(|window| format!("{}: {}\n", window.name, describe_window(window)));
     windows.chain(survey.notes.iter().map(|note| format!("Note: {note}\n"))).collect()
-}
-
-pub fn describe_window(window: &Window) -> String {
-    let (channels, blank) = (window.temp_k.len(), window.temp_k.iter().filter(|temp| temp.is_nan()).count());
-    let (first, last) = (window.first_mhz, window.freq_mhz(channels as f64 - 1.0));
-    let peak_k = window.temp_k.iter().copied().fold(f32::NAN, f32::max);
-    let mut parts =
-        vec![format!("{first:.4} to {last:.4} MHz"), format!("{channels} channels of {:.6} MHz", window.step_mhz)];
-    parts.extend((blank > 0).then(|| format!("{blank} blank")));
-    parts.push(window.beam.to_string());
-    parts.push(format!("peak {peak_k:.3} K"));
-    parts.extend(window.noise_k.map(|noise_k| format!("noise {noise_k} K")));
-    parts.extend((window.continuum_k != 0.0).then(|| format!("continuum {:.3} K", window.continuum_k)));
-    parts.join(", ")
 }

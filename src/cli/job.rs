@@ -2,7 +2,7 @@
 
 use crate::cluster::{self, Cluster, Fingerprint, Plan};
 use crate::settings::{Settings, Spectrum};
-use crate::store::model_file::{MODEL_FILE, model_toml};
+use crate::store::model_file::MODEL_FILE;
 use crate::store::{self, Results};
 use crate::survey::Survey;
 use anyhow::Result;
@@ -87,17 +87,7 @@ pub fn fingerprint(command: &str, settings: &Settings, survey: &Survey, catalog_
 
 /// Writes a results folder and prints its summary. Call it inside the job, which holds the folder's lock.
 pub fn write_results(dir: &Path, results: &Results) -> Result<()> {
-    store::folder::replace_run(dir, |staging| write_folder(staging, results))?;
+    store::folder::replace_run(dir, |staging| crate::report::write_folder(staging, results))?;
     super::say_written(format_args!("{}\nResults: {}", crate::report::summary(results), dir.display()));
     Ok(())
-}
-
-/// Writes the [`RESULT_FILES`], for a caller of [`store::folder::replace_run`].
-pub fn write_folder(dir: &Path, results: &Results) -> Result<()> {
-    let model = || store::write_bytes(&dir.join(MODEL_FILE), model_toml(&results.findings, &results.specs).as_bytes());
-    let (data, (report, model)) = crate::cores::join(
-        || store::write_data(dir, results),
-        || crate::cores::join(|| crate::report::write(dir, results), model),
-    );
-    data.and(report).and(model)
 }

@@ -2,7 +2,7 @@
 
 mod catalog;
 mod compare;
-pub(crate) mod describe;
+mod describe;
 pub mod embedded;
 mod evaluate;
 mod example;
@@ -12,7 +12,7 @@ mod frequency;
 mod import;
 mod init;
 mod inputs;
-pub(crate) mod job;
+mod job;
 mod manual;
 mod map;
 mod model;

@@ -23,8 +23,8 @@ pub const FLAGS: [(&str, &str); 11] = [
     ("poor_fit", "the model fits its lines badly"),
     ("saturated", "all its lines are saturated, so its column is only a lower limit"),
 ];
-/// A beam-averaged column with a standard deviation of more e-folds than this is not measured.
-const LOOSE_COLUMN: f64 = 1.5;
+/// A column or a density with a standard deviation of more e-folds than this is not measured.
+pub(super) const LOOSE_COLUMN: f64 = 1.5;
 
 type Value = Box<dyn Fn(&Pixel) -> Option<f64>>;
 

@@ -45,10 +45,8 @@ const TILE_VALUES: usize = 1 << 20;
 const MOST_IDENTIFICATIONS: usize = 4;
 /// Each estimate of the scatter leans on the one before.
 const LESSONS: usize = 3;
-fn slight() -> Scatter {
-    let at = crate::tuned!(CTRIAL, 0.015);
-    Scatter { strength: at, shape: at }
-}
+/// A third of the least that real lines scatter about the model.
+const SLIGHT: Scatter = Scatter { strength: 0.015, shape: 0.015 };
 
 pub struct Mapper {
     pub scene: Scene<Plan>,
@@ -124,7 +122,7 @@ impl Mapper {
         let thinning = Thinning::new(&forward.band, feed.cubes.size(), &positions);
         let mut mapper = Self { scene: Scene::new(&Arc::new(forward), plan), positions, thinning };
         if mapper.is_uniform(feed)? {
-            Arc::make_mut(&mut mapper.scene.background).scatter = slight();
+            Arc::make_mut(&mut mapper.scene.background).scatter = SLIGHT;
         }
         for _ in 0..LESSONS {
             let (probes, mut plan) = (probe(feed, &mapper.scene, &mapper.positions)?, mapper.plan().clone());
@@ -137,9 +135,9 @@ impl Mapper {
     /// Whether the reference pixel's lines follow the model far better than a real source's do, as in a simulation. The
     /// allowance for thick lines would hide that from a fit that starts from the usual scatter.
     fn is_uniform(&self, feed: &mut Feed) -> Result<bool> {
-        let scene = Scene::new(&self.scene.forward, Plan { scatter: slight(), ..self.plan().clone() });
+        let scene = Scene::new(&self.scene.forward, Plan { scatter: SLIGHT, ..self.plan().clone() });
         let probes = probe(feed, &scene, &self.positions[..1])?;
-        Ok(probes.iter().any(|(_, probe)| probe.scatter.strength.max(probe.scatter.shape) < 3.0 * slight().strength))
+        Ok(probes.iter().any(|(_, probe)| probe.scatter.strength.max(probe.scatter.shape) < 3.0 * SLIGHT.strength))
     }
 
     pub fn plan(&self) -> &Plan {

@@ -72,6 +72,11 @@ impl Variable {
         self.bounds[0] < self.bounds[1]
     }
 
+    pub fn is_at_bound(&self) -> bool {
+        let [low, high] = self.bounds;
+        self.is_free() && (self.start - low).min(high - self.start) < 1e-3 * (high - low)
+    }
+
     /// Minus the logarithm of its prior, less a constant.
     pub fn prior_cost(&self, x: f64) -> f64 {
         self.prior.filter(|_| self.is_free()).map_or(0.0, |[mean, sigma]| 0.5 * ((x - mean) / sigma).powi(2))

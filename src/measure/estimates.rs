@@ -6,7 +6,6 @@ use super::propagation::{self, Fits, Place};
 use super::{priors, totals};
 use crate::cores;
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Ratio};
-use crate::inference::Variable;
 use crate::settings::Settings;
 use crate::source::Parameter;
 
@@ -35,15 +34,12 @@ fn estimate(fits: &Fits, place: &Place) -> Estimate {
     let sigmas = Parameter::VALUES.map(|parameter| fits.sigma(&fits.parameter(place, parameter)));
     let mut intervals = std::array::from_fn(|at| variables[at].interval(sigmas[at]));
     intervals[Parameter::Column] = fits.measured(&fits.column_cm2(place)).interval;
-    let is_at_bound = |Variable { start, bounds: [low, high], .. }| {
-        low < high && (start - low).min(high - start) < 1e-3 * (high - low)
-    };
     // A narrow prior makes an interval small, but not measured.
     let is_loose = |parameter: Parameter| {
         sigmas[parameter] > 0.0 && priors::measured(group, place.values[parameter]).is_none_or(|own| own.sigma > LOOSE)
     };
-    let mut flags: Vec<Flag> = (0..5).filter(|&at| is_at_bound(variables[at])).map(Flag::AtBound).collect();
-    flags.extend(is_at_bound(group.parameters.variables[place.ratio]).then_some(Flag::RatioAtBound));
+    let mut flags: Vec<Flag> = (0..5).filter(|&at| variables[at].is_at_bound()).map(Flag::AtBound).collect();
+    flags.extend(group.parameters.variables[place.ratio].is_at_bound().then_some(Flag::RatioAtBound));
     flags.extend((place.opacity > 1.0).then_some(Flag::ThickLines));
     flags.extend(is_loose(Parameter::TEx).then_some(Flag::LooseTemperature));
     flags.extend(is_loose(Parameter::Size).then_some(Flag::SizeDegenerate));

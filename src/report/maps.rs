@@ -43,7 +43,7 @@ struct Page<'a> {
     /// Each a heading and its text.
     rows: Vec<(&'static str, String)>,
     /// The reports of the identified positions: a pixel and a folder each.
-    links: Vec<([usize; 2], String)>,
+    links: &'a [([usize; 2], String)],
     /// JSON that is safe inside a script element.
     data: String,
 }
@@ -76,9 +76,6 @@ pub fn html(
         "spectrumBin": mapper.thinning.bin * band.segments.iter().map(|segment| segment.bin).max().unwrap_or(1),
     });
     let data = data.to_string().replace('<', "\\u003c");
-    // A position may have been identified at two velocities.
-    let mut links = links.to_vec();
-    links.dedup();
     Ok(Page { title: &title, rows: [facts(cubes, mapper), inputs].concat(), links, data }.render()?)
 }
 

@@ -2,6 +2,7 @@
 
 use super::scan::Scan;
 use super::{DETECTION, Fitter};
+use crate::cube::fields::LOOSE_COLUMN;
 use crate::cube::plan::Role;
 use crate::identify::findings::{Estimate, Findings, LOOSE, Status, Total, Verdict};
 use crate::inference::least_squares::{Fit, Scatter};
@@ -270,6 +271,11 @@ impl Fitter<'_> {
 /// Whether a variable is fixed, or else is off its bounds and known from the lines alone.
 fn is_measured(group: &groups::Group, at: usize) -> bool {
     let variable = group.parameters.variables[at];
-    let most = variable.prior.filter(|_| !variable.is_log).map_or(LOOSE, |[_, sigma]| sigma);
+    let is_density = |extra: &Extra| extra.variable == at && extra.parameter == Parameter::Density;
+    let most = match variable.prior {
+        Some([_, sigma]) if !variable.is_log => sigma,
+        _ if group.parameters.extras.iter().any(is_density) => LOOSE_COLUMN,
+        _ => LOOSE,
+    };
     !variable.is_free() || !variable.is_at_bound() && priors::measured(group, at).is_some_and(|own| own.sigma <= most)
 }
