@@ -1,6 +1,6 @@
 //! How a cube and a list of 64 surveys scale: measured on one rank and on two, and projected from traces on more.
 //!
-//!     cargo bench --bench scaling                   both; it needs the reference data, 3 GB of disk and a quiet machine
+//!     cargo bench --bench scaling                   both; it needs the reference data, 5 GB of disk and a quiet machine
 //!     cargo bench --bench scaling -- cube [SIDE]    the cube alone, of so many pixels a side
 //!     cargo bench --bench scaling -- list [COUNT]   the list alone, of so many surveys
 //!     cargo bench --bench scaling -- DIR/trace.json the projection for a run of your own, made with --trace
@@ -21,7 +21,7 @@ use support::Cost;
 use support::common::{Sandbox, shared};
 use support::projection::{self, Machine, RANKS_PER_NODE};
 
-const CUBE_SIDE: usize = 144;
+const CUBE_SIDE: usize = 200;
 const CUBE_CHANNELS: usize = 10_000;
 const CUBE_SPECIES: [(&str, f64); 5] =
     [("CH3OH", 3e18), ("CH3OCHO", 4e17), ("CH3OCH3", 5e17), ("C2H5CN", 4e16), ("C2H3CN", 1.5e16)];
@@ -29,7 +29,8 @@ const SURVEYS: usize = 64;
 const MANY_RANKS: usize = 64;
 /// The link is taken to be no faster than 10 Gbit Ethernet.
 const MOST_LINK_BYTES_PER_S: f64 = 1.25e9;
-const PROBE_BYTES: usize = 256 << 20;
+const PROBE_BYTES: u64 = 256 << 20;
+static MEGABYTE: [u8; 1 << 20] = [1; _];
 
 fn main() {
     let args = support::arguments();
@@ -106,14 +107,17 @@ fn time_one_rank_and_two(sandbox: &Sandbox, args: &[&str]) -> f64 {
 }
 
 fn measure_machine() -> Machine {
-    let (bytes, rate) = (vec![1; PROBE_BYTES], |start: Instant| PROBE_BYTES as f64 / start.elapsed().as_secs_f64());
+    // The buffer is small, because the peak memory of the commands that are timed starts from this process's own.
+    let send = |to: &mut dyn Write| (0..PROBE_BYTES >> 20).for_each(|_| to.write_all(&MEGABYTE).unwrap());
+    let rate = |start: Instant| PROBE_BYTES as f64 / start.elapsed().as_secs_f64();
     let (listener, start) = (TcpListener::bind("127.0.0.1:0").unwrap(), Instant::now());
     std::thread::scope(|scope| {
         scope.spawn(|| io::copy(&mut listener.accept().unwrap().0, &mut io::sink()));
-        TcpStream::connect(listener.local_addr().unwrap()).unwrap().write_all(&bytes).unwrap();
+        send(&mut TcpStream::connect(listener.local_addr().unwrap()).unwrap());
     });
     let (tcp, mut file, start): (_, File, _) = (rate(start), tempfile::tempfile().unwrap(), Instant::now());
-    file.write_all(&bytes).and_then(|()| file.sync_data()).unwrap();
+    send(&mut file);
+    file.sync_data().unwrap();
     let machine = Machine { link_bytes_per_s: tcp.min(MOST_LINK_BYTES_PER_S), disk_bytes_per_s: rate(start) };
     let [tcp, link, disk] = [tcp, machine.link_bytes_per_s, machine.disk_bytes_per_s].map(|rate| rate / 1e9);
     println!("TCP moves {tcp:.2} GB/s here, and a link is taken to move {link:.2}. The disk writes {disk:.2} GB/s.");
@@ -152,4 +156,6 @@ fn print_projection(seconds: impl Fn(usize) -> f64) {
     for ranks in [1, 2, 4, 8, 16, 32, MANY_RANKS] {
         println!("{ranks:5} {:9.2} {:9.1}", seconds(ranks), seconds(1) / seconds(ranks));
     }
+    let unshared_s = seconds(MANY_RANKS) - seconds(1) / MANY_RANKS as f64;
+    println!("On {MANY_RANKS} ranks, {unshared_s:.2} s is spent starting, waiting, or on work that is not shared.");
 }

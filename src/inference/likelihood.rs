@@ -4,9 +4,9 @@ use super::FixedModel;
 use crate::cores;
 use crate::forward::{Patch, Workspace};
 use crate::inference::Quadratic;
-use crate::simd::{LEVEL, Lanes, ln, load};
+use crate::simd::{LEVEL, Lanes, dispatch, ln, load};
 use crate::survey::band::BLOCK;
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{f32x16, prelude::*};
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
