@@ -47,6 +47,8 @@ const MOST_IDENTIFICATIONS: usize = 4;
 const LESSONS: usize = 3;
 /// A third of the least that real lines scatter about the model.
 const SLIGHT: Scatter = Scatter { strength: 0.015, shape: 0.015 };
+/// Where the scatter of uniform gas starts from.
+const LEAST: Scatter = Scatter { strength: 0.003, shape: 0.003 };
 
 pub struct Mapper {
     pub scene: Scene<Plan>,
@@ -121,12 +123,13 @@ impl Mapper {
         let (forward, plan) = Plan::new(settings, feed.cubes.access(), reference, start);
         let thinning = Thinning::new(&forward.band, feed.cubes.size(), &positions);
         let mut mapper = Self { scene: Scene::new(&Arc::new(forward), plan), positions, thinning };
-        if mapper.is_uniform(feed)? {
-            Arc::make_mut(&mut mapper.scene.background).scatter = SLIGHT;
+        let is_uniform = mapper.is_uniform(feed)?;
+        if is_uniform {
+            Arc::make_mut(&mut mapper.scene.background).scatter = LEAST;
         }
         for _ in 0..LESSONS {
             let (probes, mut plan) = (probe(feed, &mapper.scene, &mapper.positions)?, mapper.plan().clone());
-            plan.learn(&mapper.scene.forward, &probes);
+            plan.learn(&mapper.scene.forward, &probes, is_uniform);
             mapper.scene.background = Arc::new(plan);
         }
         Ok(mapper)

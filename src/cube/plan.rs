@@ -155,7 +155,9 @@ impl Plan {
     }
 
     /// Has each group start from what its home's fit measured. The first probe is of the reference pixel.
-    pub fn learn(&mut self, forward: &ForwardModel, probes: &[([usize; 2], Probe)]) {
+    ///
+    /// The scatter of gas that `is_uniform` is not drawn towards that of real sources.
+    pub fn learn(&mut self, forward: &ForwardModel, probes: &[([usize; 2], Probe)], is_uniform: bool) {
         for (pixel, probe) in probes {
             for index in 0..self.groups.len() {
                 // A second velocity expects what the first does.
@@ -177,7 +179,9 @@ impl Plan {
             let line = |&(channel, height_k): &(usize, f32)| Line::new(&forward.band, channel as f32, height_k);
             let lines = reference.unexplained.iter().filter(|feature| feature.1 > 0.0).map(line).collect();
             let offset_kms = reference.velocities_kms.first().copied().unwrap_or(self.groups[0].home.offset_kms);
-            (self.foreign, self.scatter) = (Some((Template { lines, sign: 1.0 }, offset_kms)), reference.scatter);
+            self.foreign = Some((Template { lines, sign: 1.0 }, offset_kms));
+            let own = reference.fits.iter().flatten().map(|fit| fit.scatter).filter(|_| is_uniform);
+            self.scatter = own.min_by(|a, b| a.strength.total_cmp(&b.strength)).unwrap_or(reference.scatter);
         }
         self.prepare(forward);
     }

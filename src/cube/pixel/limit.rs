@@ -1,7 +1,7 @@
 //! The upper limit on a molecule that a pixel does not show.
 
 use super::scan::{Match, Scan};
-use super::{Finding, Fitter};
+use super::{ASTRAY_FWHM, Finding, Fitter};
 use crate::cube::plan::{Kind, Role};
 use crate::inference::least_squares::limit;
 use crate::inference::{ParameterMap, search};
@@ -21,8 +21,12 @@ impl Fitter<'_> {
         } else if self.velocities_kms.is_empty() {
             scan.anywhere(group, trial)
         } else {
-            scan.along(trial, self.velocities_kms.iter().map(|kms| (kms - group.home.offset_kms).clamp(low, high)))
-                .collect()
+            let (fwhm_kms, shifts_kms) =
+                (self.plan.fwhm_kms, self.velocities_kms.iter().map(|kms| kms - group.home.offset_kms));
+            // The pixel's gas may be another source's, with this molecule's own too faint to have been found.
+            let is_elsewhere = shifts_kms.clone().all(|kms| kms.abs() > ASTRAY_FWHM * fwhm_kms);
+            let at_home = [-0.5, 0.0, 0.5].into_iter().filter(|_| is_elsewhere).map(|widths| widths * fwhm_kms);
+            scan.along(trial, shifts_kms.chain(at_home).map(|kms| kms.clamp(low, high))).collect()
         };
         let best = matches.iter().max_by(|a, b| a.sigmas.total_cmp(&b.sigmas)).expect("there is a velocity");
         // A first guess, which saves the limit a step or two.

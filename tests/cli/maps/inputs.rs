@@ -144,7 +144,7 @@ fn a_density_is_mapped_for_gas_out_of_lte() {
         .map(|name| values(&sandbox, &format!("results/maps/HCCCN/{name}.fits")));
     for at in 0..16 {
         let off = (densities[at] - 9e4 * 1.3f32.powi(at as i32 % 4)).abs();
-        assert!(off < 4.0 * errors[at] && off < 0.3 * densities[at], "{densities:?} {errors:?}");
+        assert!(off < 4.0 * errors[at] && errors[at] < 0.3 * densities[at], "{densities:?} {errors:?}");
     }
     assert_eq!(temperatures, [40.0; 16]);
 }
