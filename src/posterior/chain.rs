@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
 /// Draws that tune the step and the scales, and are then dropped. Few are needed, as the coordinates start out well scaled.
-const WARM_UP: u64 = 100;
+const WARM_UP: usize = 100;
 /// A trajectory has at most 2 to this power steps.
 const MOST_DOUBLINGS: u64 = 7;
 /// Chains start this many standard deviations apart, so that R-hat can tell if they fail to meet.
@@ -63,23 +63,22 @@ impl ChainTask {
         let coordinates = Coordinates::new(&self.parameters, sigmas.as_slice(), forward.band.beam_arcsec());
         let density = Density::new(&problem, &coordinates, &start);
         let mut random = stream(self.seed, &format!("chain {}", self.chain));
-        let warm_up = crate::tuned!(WARM, WARM_UP as f64) as usize;
-        let mut settings =
-            DiagNutsSettings { num_tune: warm_up as u64, maxdepth: MOST_DOUBLINGS, ..Default::default() };
-        settings.adapt_options.step_size_settings.target_accept = crate::tuned!(ACC, 0.8);
-        if crate::tuned!(EXACT, 0.0) > 0.0 {
-            settings.trajectory_kind = nuts_rs::KineticEnergyKind::ExactNormal;
-        }
-        settings.target_integration_time = Some(crate::tuned!(TIME, 0.0)).filter(|time| *time > 0.0);
+        let settings = DiagNutsSettings {
+            num_tune: WARM_UP as u64,
+            maxdepth: MOST_DOUBLINGS,
+            // This integrator is exact for a unit normal, so it takes longer steps than the leapfrog.
+            trajectory_kind: nuts_rs::KineticEnergyKind::ExactNormal,
+            ..Default::default()
+        };
         let mut chain = settings.new_chain(self.chain as u64, CpuMath::new(&density), &mut random)?;
         let first: Vec<f64> =
             (0..coordinates.len()).map(|_| START_SIGMAS * random.sample::<f64, _>(StandardNormal)).collect();
         chain.set_position(&first)?;
         let mut draws = Draws { points: Vec::new(), divergences: 0, gradients: 0 };
-        for draw in 0..warm_up + self.draws {
+        for draw in 0..WARM_UP + self.draws {
             let (z, progress) = chain.draw()?;
             draws.gradients += progress.num_steps;
-            if draw >= warm_up {
+            if draw >= WARM_UP {
                 draws.points.push(coordinates.point(density.unwhitened(&z).as_slice()).x);
                 draws.divergences += usize::from(progress.diverging);
             }
@@ -111,18 +110,16 @@ impl<'a> Density<'a> {
             DESCENT.minimise(coordinates.of(best), &vec![[f64::MIN, f64::MAX]; count], &coordinates.strides(), around);
         let mut density = Self { problem, coordinates, mode: mode.into(), root: inverse_root(around.curvature, 0.01) };
         // The Gauss-Newton curvature leaves out the residuals, and is local. This is measured across the posterior.
-        for _ in 0..crate::tuned!(HESS, 1.0) as usize {
-            let across = |axis: usize| {
-                let slopes = |side: f64| {
-                    let z = DVector::from_fn(count, |at, _| if at == axis { side } else { 0.0 });
-                    density.cost(z.as_slice()).map(|(_, slopes)| slopes)
-                };
-                Some(0.5 * (slopes(1.0)? - slopes(-1.0)?))
+        let across = |axis: usize| {
+            let slopes = |side: f64| {
+                let z = DVector::from_fn(count, |at, _| if at == axis { side } else { 0.0 });
+                density.cost(z.as_slice()).map(|(_, slopes)| slopes)
             };
-            if let Some(columns) = (0..count).map(across).collect::<Option<Vec<_>>>() {
-                let curvature = DMatrix::from_columns(&columns);
-                density.root *= inverse_root(0.5 * (&curvature + curvature.transpose()), 0.25);
-            }
+            Some(0.5 * (slopes(1.0)? - slopes(-1.0)?))
+        };
+        if let Some(columns) = (0..count).map(across).collect::<Option<Vec<_>>>() {
+            let curvature = DMatrix::from_columns(&columns);
+            density.root *= inverse_root(0.5 * (&curvature + curvature.transpose()), 0.25);
         }
         density
     }

@@ -47,7 +47,7 @@ impl<'a> Coordinates<'a> {
             let mut components = parameters.parts.iter().flat_map(|part| &part.components);
             let own = components.find(|(values, _)| values[2] == variable && is_log(variable) && is_log(values[0]));
             let [low, high] = parameters.variables[variable].bounds;
-            let softness = (crate::tuned!(SOFT, 0.5) * sigmas[variable]).max(1e-9).min(high - low);
+            let softness = (0.5 * sigmas[variable]).max(1e-9).min(high - low);
             Axis { variable, softness, size: own.map(|(values, _)| values[0]) }
         };
         let mut axes: Vec<_> =

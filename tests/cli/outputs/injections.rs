@@ -4,7 +4,7 @@ use crate::common::{Sandbox, project, shared};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
-use spectuner_mpi::catalog::{Catalog, Entry};
+use spectuner_mpi::catalog::{Catalog, Entry, Line};
 use spectuner_mpi::executor::Serial;
 use spectuner_mpi::forward::ForwardModel;
 use spectuner_mpi::identify::findings::{Findings, Status, Verdict};
@@ -116,26 +116,37 @@ fn stacks_find_faint_molecules_in_iras_16293b() {
     let real = store::read(&sandbox.path("results")).unwrap().findings;
     let guests: Vec<&Verdict> = real.verdicts.iter().filter(|verdict| verdict.upper_limit.is_some()).collect();
     let guests: Vec<&Verdict> =
-        guests.into_iter().filter(|verdict| real.entries[verdict.entry].lines.len() > 30).collect();
+        guests.into_iter().filter(|verdict| real.entries[verdict.entry].lines.len() > 150).collect();
     // The white noise that would disturb a line as much as the real, correlated residual does.
     let data_k: Vec<f32> = real.band.data_k.iter().zip(&real.baseline_k).map(|(data, base)| data - base).collect();
     let scatter = Scatter { strength: 0.15, shape: 0.1 };
     let correlated_k = Residual::new(&real.band, &data_k, &real.model_k, real.fwhm_kms, scatter).noise_k;
     let (random, mut decoys) = (&mut stream(1, "guests"), Vec::new());
     let mut trials = |noise_k: &[f32]| {
+        let valid = || (0..data_k.len()).filter(|&at| data_k[at].is_finite());
+        let expected = |model_k: &[f32]| valid().map(|at| (model_k[at] / noise_k[at]).powi(2)).sum::<f32>().sqrt();
         let mut found = Vec::new();
-        while found.len() < 50 {
+        for _ in 0..40 {
             let guest = guests[random.random_range(0..guests.len())];
-            let (mut entry, moved_kms) = (real.entries[guest.entry].clone(), random.random_range(10.0..100.0));
-            entry.lines.iter_mut().for_each(|line| line.rest_mhz = shifted_mhz(line.rest_mhz, moved_kms));
-            let assumed = guest.upper_limit.unwrap();
+            let (mut entry, assumed) = (real.entries[guest.entry].clone(), guest.upper_limit.unwrap());
             // The stack is not told the temperature.
             let gas = Component { t_ex_k: assumed.t_ex_k * log_uniform(random, 0.67, 1.5), ..assumed };
-            let (model_k, _) = at_height(&real, &entry, gas, 1.5);
-            let valid = (0..model_k.len()).filter(|&at| data_k[at].is_finite());
-            if !(6.5..7.5).contains(&valid.map(|at| (model_k[at] / noise_k[at]).powi(2)).sum::<f32>().sqrt()) {
-                continue;
+            // Few molecules have lines enough to reach 7 sigma, so a guest gets copies of them at other velocities.
+            let (own, mut model_k) = (std::mem::take(&mut entry.lines), vec![0.0; data_k.len()]);
+            for _ in 0..30 {
+                for _ in 0..(entry.lines.len() / own.len() / 3).max(1) {
+                    let kms = random.random_range(10.0..300.0);
+                    let moved = |line: &Line| Line { rest_mhz: shifted_mhz(line.rest_mhz, kms), ..line.clone() };
+                    entry.lines.extend(own.iter().map(moved));
+                }
+                entry.lines.sort_by(|a, b| a.rest_mhz.total_cmp(&b.rest_mhz));
+                model_k = at_height(&real, &entry, gas, 1.5).0;
+                if expected(&model_k) >= 7.0 || entry.lines.len() > 50_000 {
+                    break;
+                }
             }
+            let excess = (expected(&model_k) / 7.0).max(1.0);
+            model_k.iter_mut().for_each(|k| *k /= excess);
             let mut findings = Findings { verdicts: vec![guest.clone()], ..real.clone() };
             add(&mut findings, &model_k);
             let name = [entry.name.clone()];
@@ -153,7 +164,7 @@ fn stacks_find_faint_molecules_in_iras_16293b() {
     println!("expected at 7 sigma of the correlated noise, found at {found:.1?}");
     println!("expected at 7 sigma were the noise white, found at {if_white:.1?}");
     println!("{passed} of {} decoys pass", decoys.len());
-    assert!(found[5] >= stack::SIGNIFICANT && passed * 100 < decoys.len());
+    assert!(found[4] >= stack::SIGNIFICANT && passed * 100 < decoys.len());
 }
 
 #[test]
