@@ -76,11 +76,13 @@ impl RateFiles {
         entry.rates = self.of(entry)?;
         let linked = entry.linked_rates();
         let lines: BTreeSet<usize> = linked.iter().flat_map(|linked| &linked.links).map(|link| link.line).collect();
-        if !lines.is_empty() && lines.len() < entry.lines.len() {
+        let lacking = (0..entry.lines.len()).filter(|at| !lines.contains(at));
+        if let Some(lowest_k) = lacking.map(|at| entry.lines[at].e_up_k()).reduce(f64::min).filter(|_| !lines.is_empty()) {
             let files: Vec<_> = entry.rates.iter().map(|rates| rates.file_name()).collect();
             let (name, files, count, all) = (&entry.name, files.join(" and "), lines.len(), entry.lines.len());
             log::warn!(
-                "Only {count} of the {all} lines of {name} near the band are in {files}. Out of LTE, the rest are not drawn"
+                "Only {count} of the {all} lines of {name} near the band are in {files}. Out of LTE the rest are not drawn; \
+                 the lowest of them has E_up = {lowest_k:.0} K"
             );
         }
         Ok(())
