@@ -77,7 +77,9 @@ impl RateFiles {
         let linked = entry.linked_rates();
         let lines: BTreeSet<usize> = linked.iter().flat_map(|linked| &linked.links).map(|link| link.line).collect();
         let lacking = (0..entry.lines.len()).filter(|at| !lines.contains(at));
-        if let Some(lowest_k) = lacking.map(|at| entry.lines[at].e_up_k()).reduce(f64::min).filter(|_| !lines.is_empty()) {
+        if let Some(lowest_k) =
+            lacking.map(|at| entry.lines[at].e_up_k()).reduce(f64::min).filter(|_| !lines.is_empty())
+        {
             let files: Vec<_> = entry.rates.iter().map(|rates| rates.file_name()).collect();
             let (name, files, count, all) = (&entry.name, files.join(" and "), lines.len(), entry.lines.len());
             log::warn!(

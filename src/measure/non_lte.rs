@@ -16,8 +16,8 @@ use crate::source::{Component, Layer, Member, Molecule, NonLte, Parameter};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// The least fall in Akaike's criterion, χ² plus 2 for each parameter. For a density alone, that is 3σ.
-const LEAST_MERIT: f64 = 7.0;
+/// A fall in Akaike's criterion, χ² plus 2 for each parameter, that tells two models apart. For a density alone it is 2.4σ.
+const LEAST_MERIT: f64 = 4.0;
 /// Gas that fills a beam is seldom colder than this, so a lower excitation temperature is by itself not LTE.
 const TOO_COLD_K: f64 = 8.0;
 /// Such a molecule leaves LTE unless that fits worse by this much.
@@ -139,7 +139,9 @@ fn better(
     });
     // Of fits that the data cannot tell apart, the first is the one that started coolest.
     let most = merits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let Some(best) = merits.iter().position(|&merit| merit > most - 1.0).map(|at| at + 1) else { return Ok(None) };
+    let Some(best) = merits.iter().position(|&merit| merit > most - LEAST_MERIT).map(|at| at + 1) else {
+        return Ok(None);
+    };
     let is_too_cold = maps[0].parts[0].components.iter().all(|(values, _)| {
         let at = values[Parameter::TEx];
         maps[0].variables[at].value(fits[0].x[at] + fits[0].covariance(at, at).sqrt()) < TOO_COLD_K

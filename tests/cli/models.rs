@@ -95,14 +95,14 @@ fn overlap_and_layers_agree_with_cassis() {
 
 #[test]
 fn a_shell_is_fitted_and_a_table_is_kept() {
-    let shell = |horn: f64| {
-        molecule("CH3CN;v=0;", &[&format!("{GAS}, profile = 'shell', horn = {horn}").replace("3e16", "2e15")])
-    };
+    // Thin lines show the profile, and the fit gives thick ones little weight.
+    let thin = GAS.replace("3e16", "2e15");
+    let shell = |horn: f64| molecule("CH3CN;v=0;", &[&format!("{thin}, profile = 'shell', horn = {horn}")]);
     let (sandbox, fit) = refitted(&shell(1.5), &shell(0.0));
     assert_near(&fit[0], Parameter::Horn, 1.5, 0.2);
     assert!(sandbox.rows("fit/species.csv")[0]["profile"].starts_with("shell 1."));
 
-    let table = format!("[source]\nprofile = 'table -1 1.5  0 2 4 3 1 0'\n{}", molecule("CH3CN;v=0;", &[GAS]));
+    let table = format!("[source]\nprofile = 'table -1 1.5  0 2 4 3 1 0'\n{}", molecule("CH3CN;v=0;", &[&thin]));
     let (_, fit) = refitted(&table, &table.replace("t_ex_k = 120", "t_ex_k = 80"));
     assert_eq!(fit[0].profile, "table -1 1.5 0 2 4 3 1 0".parse().unwrap());
 }
