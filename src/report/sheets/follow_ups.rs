@@ -18,6 +18,7 @@ pub(super) fn parameter_label(name: &str) -> (String, &'static str) {
         "t_ex_k" => "Tₑₓ",
         Parameter::T_KIN => "T(kin)",
         "n_h2_cm3" => "n(H₂)",
+        "dust_t_k" => "dust temperature",
         "offset_kms" => "Offset",
         "column_cm2" => "N",
         "fwhm_kms" => "FWHM",

@@ -73,10 +73,17 @@ impl RunTables<'_> {
             Status::Accepted => ("species", "Components", "The fitted components of the detected species"),
             _ => ("candidates", "Candidates", "Candidates: species with some evidence, but too little to be accepted"),
         };
-        let caption = format!(
+        // A thick core puts all its gas in one dusty zone, which is then said once.
+        let estimates = self.with_status(status).flat_map(|verdict| &verdict.components);
+        let structures: Vec<_> = estimates.filter(|fit| !fit.component.foreground).map(structure).collect();
+        let common =
+            structures.first().filter(|first| structures.len() > 2 && structures.iter().all(|own| own == *first));
+        let common = common.cloned().flatten();
+        let mut caption = format!(
             "{subject}. {INTERVALS} Velocities are in the {standard} frame. Beam N is the column averaged over {}.",
             self.beam()
         );
+        caption.extend(common.iter().map(|common| common.replacen("With", " All emitting gas has", 1)));
         Builder::new(rows, |row: Item| (Some(row.0.entry), None))
             .name(|row| self.naming.entry(row.0.entry))
             .text("No.", |(verdict, at)| (verdict.components.len() > 1).then(|| (at + 1).to_string()))
@@ -99,7 +106,8 @@ impl RunTables<'_> {
             .on_screen()
             .note(|row| {
                 let reason = (row.1 == 0 && status == Status::Candidate).then(|| row.0.reason.clone());
-                Vec::from_iter(reason.into_iter().chain(estimate(row).and_then(structure))).join(" ")
+                let own = estimate(row).and_then(structure).filter(|own| common.as_ref() != Some(own));
+                Vec::from_iter(reason.into_iter().chain(own)).join(" ")
             })
             .titled(id, title, caption)
     }
