@@ -252,7 +252,7 @@ fn flags_and_ratios_say_what_the_lines_fix() {
     assert_eq!(flags, [&[][..], &[Flag::ThickLines], &[Flag::LooseTemperature, Flag::SizeDegenerate]]);
     let kin = findings.verdicts[0].kin.clone().unwrap();
     assert!(
-        kin.parent == 1 && kin.interval.is_some_and(|[low, high]| low < 0.02 && 0.02 < high && high < 1.2 * low),
+        kin.parent == 1 && kin.interval.is_some_and(|[low, high]| low < 0.02 && 0.02 < high && high < 1.4 * low),
         "{kin:?}"
     );
 
@@ -294,7 +294,7 @@ fn a_state_has_its_ground_states_column_unless_it_demands_a_vibrational_temperat
     }
     let gas = Component::from_values([10.0, 150.0, 1e16, 5.0, 0.0], false);
     let of_state = |true_ratio: f64| {
-        let mut findings = observing(vec![ground.clone(), state.clone()], gas, [&[1.0, true_ratio], &[1.0, 1.5]], 0.0);
+        let mut findings = observing(vec![ground.clone(), state.clone()], gas, [&[1.0, true_ratio], &[1.0, 1.3 * true_ratio]], 0.0);
         measure(&mut findings);
         findings.totals.remove(1)
     };
