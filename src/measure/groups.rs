@@ -81,7 +81,7 @@ fn variable(spec: &MoleculeSpec, place: usize, parameter: usize, findings: &Find
     let value = component.values()[parameter];
     let is_gas = !component.foreground && findings.entries[spec.molecule.members[0].entry].is_molecule();
     let background_k = cmb_k(findings.v_lsr_kms);
-    let is_excited_cloud = component.foreground && value > 1.01 * background_k && crate::tuned!(NCT, 1.0) > 0.0;
+    let is_excited_cloud = component.foreground && value > 1.01 * background_k;
     let mut bounds = findings.bounds;
     if component.non_lte.is_some() {
         bounds[1] = crate::source::NonLte::bounds_k(bounds[1]);

@@ -170,32 +170,16 @@ impl<'a> Measurer<'a> {
         self.executor.announce("measuring");
         let mut groups = groups::of(specs, findings);
         let mut priors = Priors::new(findings, specs, &groups);
-        let mut fixed = self.whole(&[]);
-        let passes = crate::tuned!(NP, PASSES as f64) as usize;
-        for pass in 1..=passes {
-            if pass == 1
-                || (pass >> 1) & crate::tuned!(NMASK, 1.0) as usize > 0 && pass % 2 == 1
-                || crate::tuned!(NMASK, 1.0) > 8.0
-            {
+        let mut fixed = self.for_fitting(settings, findings, &layers(&groups));
+        for pass in 1..=PASSES {
+            // Until then the fits are on their way, and must not lose the lines that they have yet to match.
+            if pass == PASSES {
                 fixed = self.for_fitting(settings, findings, &layers(&groups));
             }
             priors.update(&self.forward, &mut groups);
-            self.pass(&mut groups, &mut fixed, crate::tuned!(ND, DESCENTS as f64) as usize)?;
+            self.pass(&mut groups, &mut fixed, DESCENTS)?;
         }
         priors.settle(&mut groups);
-        if crate::tuned!(NV, 0.0) > 0.0 {
-            for g in &groups {
-                let f = g.fitted.as_ref().unwrap();
-                eprintln!(
-                    "fit {} scatter {:.2} {:.2} n {:.0} thin {:.2?}",
-                    findings.entries[g.parameters.parts[0].members[0].0].name,
-                    f.scatter.strength,
-                    f.scatter.shape,
-                    f.witnesses,
-                    f.least_thickness
-                );
-            }
-        }
         groups.iter().for_each(|group| group.update(specs));
         findings.molecules = specs.iter().map(|spec| spec.molecule.clone()).collect();
         findings.model_k = self.forward.spectrum(layers(&groups));

@@ -18,7 +18,7 @@ const GUESS_SIGMA: f64 = 1.2;
 const MOST_BY_GUESS: f64 = 0.5;
 /// The error of a column for each e-fold of 1 + τ, where no line tests the structure. Beyond `OPAQUE` it grows no more.
 const STRUCTURE_SIGMA: f64 = 0.3;
-const OPAQUE: f64 = 10.0;
+pub const OPAQUE: f64 = 10.0;
 
 /// One component of one entry, and its variables.
 #[derive(Clone, Copy)]
@@ -81,8 +81,7 @@ fn most_opacity(findings: &Findings, Layer { entry, component }: &Layer) -> f64 
 /// How far a column would move, in e-folds, with another number or arrangement of components. Thin lines add up to
 /// the same column in any, and each line that tests the fit leaves fewer that are possible.
 fn structure_sigma(fitted: &Fitted, opacity: f64) -> f64 {
-    crate::tuned!(NSTRUCT, STRUCTURE_SIGMA) * fitted.scatter.structure() * opacity.min(OPAQUE).ln_1p()
-        / (1.0 + fitted.witnesses).sqrt()
+    STRUCTURE_SIGMA * fitted.scatter.structure() * opacity.min(OPAQUE).ln_1p() / (1.0 + fitted.witnesses).sqrt()
 }
 
 /// A positive quantity, and the slopes of its logarithm.

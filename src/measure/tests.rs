@@ -214,7 +214,8 @@ fn check_coverage(field: &Field) {
     println!(
         "T and column: covered {covered:.3?}, median error {bias:.3?}; limits held {held:.3}, {excess:.2} times the truth, {height:.1} times the noise"
     );
-    assert!(covered.iter().all(|share| (0.6..=0.8).contains(share)), "{covered:?}");
+    // A column's interval also allows for structure, of which an injection has none.
+    assert!((0.6..=0.8).contains(&covered[0]) && (0.6..=0.88).contains(&covered[1]), "{covered:?}");
     assert!(bias.iter().all(|bias| bias.abs() < 0.03), "{bias:?}");
     assert!(held >= 0.99 && excess < 2.5 && height < 6.0, "{held} {excess} {height}");
 }
@@ -294,7 +295,8 @@ fn a_state_has_its_ground_states_column_unless_it_demands_a_vibrational_temperat
     }
     let gas = Component::from_values([10.0, 150.0, 1e16, 5.0, 0.0], false);
     let of_state = |true_ratio: f64| {
-        let mut findings = observing(vec![ground.clone(), state.clone()], gas, [&[1.0, true_ratio], &[1.0, 1.3 * true_ratio]], 0.0);
+        let mut findings =
+            observing(vec![ground.clone(), state.clone()], gas, [&[1.0, true_ratio], &[1.0, 1.3 * true_ratio]], 0.0);
         measure(&mut findings);
         findings.totals.remove(1)
     };

@@ -60,7 +60,7 @@ pub fn adopt(forward: &ForwardModel, findings: &mut Findings) -> Option<String> 
     let flux = |all: &[Molecule]| -> f64 {
         forward.spectrum(all.iter().flat_map(Molecule::layers)).iter().map(|k| f64::from(k.abs())).sum()
     };
-    if dust.is_none() && flux(&molecules) > (1.0 - crate::tuned!(NLOSS, LEAST_LOSS)) * flux(&findings.molecules) {
+    if dust.is_none() && flux(&molecules) > (1.0 - LEAST_LOSS) * flux(&findings.molecules) {
         return None;
     }
     findings.molecules = molecules;
@@ -83,8 +83,7 @@ pub fn adopt(forward: &ForwardModel, findings: &mut Findings) -> Option<String> 
 fn dust_of(band: &Band, seeming: f64, t_k: f64) -> Option<(Dust, f64)> {
     let middle = band.segment_of(band.channels() / 2);
     let freq_mhz = middle.freq_mhz((band.channels() / 2) as f64);
-    let continuum =
-        crate::tuned!(NDUST, 1.0) * middle.continuum_k / (radiation_k(freq_mhz, t_k) - radiation_k(freq_mhz, CMB_K));
+    let continuum = middle.continuum_k / (radiation_k(freq_mhz, t_k) - radiation_k(freq_mhz, CMB_K));
     let root = 0.5 * continuum + (0.25 * continuum.powi(2) + seeming * (1.0 - continuum)).sqrt();
     let opacity = -(-continuum / root).ln_1p();
     let dust = Dust {

@@ -1,19 +1,20 @@
 //! Each accepted entry's numbers over all its components.
 
-use super::propagation::{Fits, Place, only_absorbs};
+use super::propagation::{Fits, OPAQUE, Place, only_absorbs};
 use crate::catalog::{Entry, Names};
 use crate::identify::findings::{Estimate, Findings, Flag, LOOSE, Measured, Status, Total, Verdict};
 use crate::inference::least_squares::Fitted;
 use crate::settings::Settings;
 use crate::source::{Component, Parameter};
 use anyhow::{Context, Result};
+use std::f64::consts::{LN_2, SQRT_2};
 
 /// What abundances in ices and in the gas of star-forming regions are usually quoted against.
 const USUAL_REFERENCE: &str = "CH3OH";
 /// Where opacity weakens even the thinnest lines that are seen by this factor, they hardly depend on the column.
 const SATURATED: f64 = 4.0;
 /// A Gaussian line of opacity τ is weakened by about exp(τ/2√2).
-const OPACITY_PER_THICKNESS: f64 = 2.0 * std::f64::consts::SQRT_2;
+const OPACITY_PER_THICKNESS: f64 = 2.0 * SQRT_2;
 /// Much of a molecule may be this many e-folds colder than the rest, and go unseen if only high levels are observed.
 const COLDER: f64 = 0.15;
 /// A value that is known to no better than this many e-folds is not given.
@@ -150,6 +151,9 @@ impl Row<'_> {
         let doubt = match hidden {
             _ if thickness > SATURATED.ln() => Some("It is seen only in saturated lines"),
             _ if self.is_self_absorbed() => Some("It is seen only in self-absorbed lines"),
+            _ if self.total.most_opacity > Some(OPAQUE) && column.e_folds() > LN_2 => {
+                Some("Its strong lines are saturated and its others say little")
+            }
             None => Some("Its lines may be saturated, as they do not fix a size"),
             Some(_) => None,
         };
@@ -159,7 +163,7 @@ impl Row<'_> {
         } else if column.e_folds() > LOOSEST {
             self.note("Its lines do not fix a column.");
         } else {
-            self.hidden = hidden.unwrap_or(0.0).hypot(crate::tuned!(NCOLD, COLDER) * warmth);
+            self.hidden = hidden.unwrap_or(0.0).hypot(COLDER * warmth);
             self.total.beam_column_cm2 = Some(widened(column, [0.0, self.hidden]));
         }
         if quantity.by_guess.abs() > 0.1 {

@@ -117,7 +117,7 @@ impl<'a> Errors<'a> {
         let widen = |line: &mut Line| {
             let information = line.information();
             let surplus = (line.inverse * line.target).x / line.strength / information - 1.0;
-            let added = (surplus.max(0.0) / crate::tuned!(NOUT, OUTLIER_SIGMAS)).powi(2) - information.recip();
+            let added = (surplus.max(0.0) / OUTLIER_SIGMAS).powi(2) - information.recip();
             let Some(before) =
                 line.inverse.try_inverse().filter(|_| line.is_bright && information > 0.0 && added > 0.0)
             else {

@@ -14,6 +14,13 @@ const THINNING: f64 = 16.0;
 const WARMING: f64 = 0.1;
 /// The thicknesses at which the curve of growth may bend: opacities of about 1.5 and 7.
 const BENDS: [f64; 2] = [0.45, 1.2];
+/// What each unit of thickness adds to a line's scatter in strength and in shape.
+const THICK_SCATTER: [f64; 2] = [0.15, 0.25];
+/// The priors of the curve of growth's slopes, of absorption in front, and of the population diagram's curve and tilt.
+/// The curve is that of temperatures which spread by 20 %.
+const GROWTH_SIGMA: f64 = 0.3;
+const ABSORPTION_SIGMA: f64 = 0.1;
+const DIAGRAM_SIGMA: f64 = 0.02;
 
 /// Where one line lies on the curve of growth and in the population diagram.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,28 +48,28 @@ impl Character {
     pub fn new([thinned, warmed]: [f64; 2]) -> Self {
         Self {
             thickness: (THINNING * thinned).clamp(1.0, THINNING).ln(),
-            warmth: (warmed.max(1e-3).ln() / WARMING).clamp(-3.0, crate::tuned!(NWMAX, 12.0)),
+            warmth: (warmed.max(1e-3).ln() / WARMING).clamp(-3.0, 12.0),
         }
     }
 
     /// What it adds in quadrature to the scatter of its strength, and to that of its shape.
     pub fn scatter(&self) -> [f64; 2] {
-        [crate::tuned!(NA, 0.15), crate::tuned!(NB, 0.25)].map(|share| share * self.thickness)
+        THICK_SCATTER.map(|share| share * self.thickness)
     }
 
     /// The share by which one standard deviation of each trend changes it.
     pub fn trends(&self) -> [f64; TRENDS] {
         let Self { thickness, warmth } = *self;
         [
-            crate::tuned!(NG1, 0.3) * thickness.min(BENDS[0]),
-            crate::tuned!(NG2, 0.3) * (thickness.clamp(BENDS[0], BENDS[1]) - BENDS[0]),
-            crate::tuned!(NG3, 0.3) * (thickness - BENDS[1]).max(0.0),
+            GROWTH_SIGMA * thickness.min(BENDS[0]),
+            GROWTH_SIGMA * (thickness.clamp(BENDS[0], BENDS[1]) - BENDS[0]),
+            GROWTH_SIGMA * (thickness - BENDS[1]).max(0.0),
             // Cool gas in front absorbs the thick lines of low levels most.
-            crate::tuned!(NG4, 0.1) * thickness.min(BENDS[1]) * warmth.min(3.0),
+            ABSORPTION_SIGMA * thickness.min(BENDS[1]) * warmth.min(3.0),
             // A range of temperatures curves the population diagram.
-            crate::tuned!(NG5, 0.02) * warmth * (warmth - 1.0),
+            DIAGRAM_SIGMA * warmth * (warmth - 1.0),
             // Errors of the partition function, and excitation that is not quite thermal, tilt it.
-            crate::tuned!(NG6, 0.02) * warmth,
+            DIAGRAM_SIGMA * warmth,
         ]
     }
 }

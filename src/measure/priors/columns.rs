@@ -43,8 +43,8 @@ pub fn ceilings(parameters: &ParameterMap, entries: &[Entry], beam_arcsec: f64) 
         let total_cm2: f64 = emits().map(|(_, gas)| gas.beam_column_cm2(beam_arcsec)).sum();
         for (place, gas) in emits() {
             let terms: Vec<_> = terms(part, place, gas, beam_arcsec, 1.0).into_iter().chain(rarest).collect();
-            let rise = (crate::tuned!(NR, MOST_RISE) * total_cm2 / gas.beam_column_cm2(beam_arcsec)).ln();
-            links.push(Link { is_ceiling: true, ..link(parameters, &terms, rise, crate::tuned!(NCS, CEILING_SIGMA)) });
+            let rise = (MOST_RISE * total_cm2 / gas.beam_column_cm2(beam_arcsec)).ln();
+            links.push(Link { is_ceiling: true, ..link(parameters, &terms, rise, CEILING_SIGMA) });
         }
     }
     links
@@ -65,12 +65,9 @@ pub fn shares(forward: &ForwardModel, parameters: &ParameterMap, entries: &[Entr
             let rise = (expected_cm2 / gas.beam_column_cm2(beam_arcsec)).ln();
             let terms =
                 [terms(part, place, gas, beam_arcsec, 1.0), terms(part, first, main, beam_arcsec, -1.0)].concat();
-            links.push(link(parameters, &terms, rise, crate::tuned!(NSH, SHARE_SIGMA).hypot(rise)));
-            if gas.t_ex_k < crate::tuned!(NWARM, WARMER) * main.t_ex_k {
-                links.push(Link {
-                    is_ceiling: true,
-                    ..link(parameters, &terms, rise, crate::tuned!(NL, CEILING_SIGMA))
-                });
+            links.push(link(parameters, &terms, rise, SHARE_SIGMA.hypot(rise)));
+            if gas.t_ex_k < WARMER * main.t_ex_k {
+                links.push(Link { is_ceiling: true, ..link(parameters, &terms, rise, CEILING_SIGMA) });
             }
         }
     }
@@ -82,7 +79,7 @@ pub fn opaque_clouds(forward: &ForwardModel, parameters: &ParameterMap) -> Vec<L
     let mut links = Vec::new();
     for (part, molecule) in parameters.parts.iter().zip(parameters.molecules(&parameters.start())) {
         for (&(values, _), layer) in part.components.iter().zip(molecule.layers()).filter(|(own, _)| own.1.foreground) {
-            let rise = (crate::tuned!(NCO, MOST_CLOUD_OPACITY) / forward.most_opacity(&layer).max(1e-6)).ln();
+            let rise = (MOST_CLOUD_OPACITY / forward.most_opacity(&layer).max(1e-6)).ln();
             let ceiling = link(parameters, &[(values[Parameter::Column], 1.0)], rise, 1.0);
             links.push(Link { is_ceiling: true, ..ceiling });
         }

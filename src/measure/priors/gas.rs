@@ -67,11 +67,7 @@ impl Population {
             let others = self.components.iter().zip(&known).filter(|(other, _)| other.group != one.group);
             let others: Vec<_> = others.map(|(_, theirs)| (self.likeness(own, theirs), theirs)).collect();
             let is_placed = own[1].is_some_and(|t_ex| t_ex.sigma < LOOSE);
-            let odds = if one.is_widespread && is_warm && !is_placed {
-                crate::tuned!(NWIDE, ELSEWHERE)
-            } else {
-                crate::tuned!(NODD, ODD)
-            };
+            let odds = if one.is_widespread && is_warm && !is_placed { ELSEWHERE } else { ODD };
             from_fn::<_, 4, _>(|at| self.expect(at, one.alone[at]?, &others, if at < 2 { odds } else { 0.0 }))
         });
         for (one, priors) in self.components.iter().zip(priors) {
@@ -83,7 +79,7 @@ impl Population {
 
     fn spreads(&self, at: usize) -> [f64; 2] {
         let unit = if PARAMETERS[at] == Parameter::Offset { self.fwhm_kms } else { 1.0 };
-        [ALIKE[at] * unit * [crate::tuned!(NKS, 1.0), crate::tuned!(NKT, 1.0), 1.0, 1.0][at], UNLIKE[at] * unit]
+        [ALIKE[at] * unit, UNLIKE[at] * unit]
     }
 
     /// The Bayes factor for two components being of one kind.

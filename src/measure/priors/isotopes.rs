@@ -52,11 +52,7 @@ pub fn update(all: &[Isotopologue], groups: &mut [Group]) {
         let alike = all.iter().zip(&known).filter(|(other, _)| other.rare == one.rare);
         let (own, others): (Vec<_>, Vec<_>) = alike.partition(|(other, _)| other.group == one.group);
         let values: Vec<Normal> = others.into_iter().filter_map(|(_, value)| *value).collect();
-        let spread = if one.rare.iter().any(|rare| rare.element == "H") {
-            DEUTERIUM_SPREAD
-        } else {
-            crate::tuned!(NISO, SPREAD)
-        };
+        let spread = if one.rare.iter().any(|rare| rare.element == "H") { DEUTERIUM_SPREAD } else { SPREAD };
         let Normal { mean, sigma } = predict(&values, spread, one.usual);
         // A molecule's sites have one parent, so together they tell no more of its column than one does.
         let prior = Normal { mean: mean + one.origin, sigma: sigma * (own.len() as f64).sqrt() };

@@ -67,18 +67,14 @@ impl State {
     }
 
     pub(super) fn test(&mut self, groups: &[Group]) {
-        let is_demanded = |wanted: Normal| {
-            wanted.mean.abs() > (crate::tuned!(NFZ, DEMAND.0) * wanted.sigma).max(crate::tuned!(NFE, DEMAND.1))
-        };
+        let is_demanded = |wanted: Normal| wanted.mean.abs() > (DEMAND.0 * wanted.sigma).max(DEMAND.1);
         self.is_freed |= self.wanted(&groups[self.group]).is_some_and(is_demanded);
     }
 
     /// Makes a tie exact, and adds to the covariance how far the other values would move if it were wrong.
     pub(super) fn settle(&self, groups: &mut [Group]) {
         let (group, ratio) = (&mut groups[self.group], self.members[0].1);
-        let doubt = self
-            .wanted(group)
-            .map_or(MOST_DOUBT, |wanted| wanted.mean.hypot(wanted.sigma).min(crate::tuned!(NDOUBT, MOST_DOUBT)));
+        let doubt = self.wanted(group).map_or(MOST_DOUBT, |wanted| wanted.mean.hypot(wanted.sigma).min(MOST_DOUBT));
         let tie = link_of(&group.parameters, ratio).filter(|_| !self.is_freed);
         let Some((link, fitted)) = tie.zip(group.fitted.as_mut()) else { return };
         let response =
