@@ -62,7 +62,7 @@ pub fn run(Args { files, out, force, species, catalog, v_lsr_kms, reading }: Arg
             Err(fault) => {
                 log::warn!("{fault:#}");
                 unfinished += 1;
-                format!("TO DO: {}", fault.chain().skip(1).map(ToString::to_string).collect::<Vec<_>>().join(": "))
+                format!("TO DO: {fault:#}").replace(&format!("cannot read {}: ", spectrum.file.display()), "")
             }
         };
         text.extend(found.lines().map(|line| format!("# {}\n", line.trim().replace(char::is_control, " "))));
