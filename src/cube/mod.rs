@@ -140,7 +140,11 @@ impl Mapper {
     fn is_uniform(&self, feed: &mut Feed) -> Result<bool> {
         let scene = Scene::new(&self.scene.forward, Plan { scatter: SLIGHT, ..self.plan().clone() });
         let probes = probe(feed, &scene, &self.positions[..1])?;
-        Ok(probes.iter().any(|(_, probe)| probe.scatter.strength.max(probe.scatter.shape) < 3.0 * SLIGHT.strength))
+        // A few thick lines leave no freedom to measure a scatter with, but their channels still show how well they fit.
+        Ok(probes.iter().any(|(_, Probe { scatter, misfit_share, .. })| {
+            scatter.strength.max(scatter.shape) < 3.0 * SLIGHT.strength
+                || misfit_share.is_some_and(|share| share < 1.5 * SLIGHT.shape)
+        }))
     }
 
     pub fn plan(&self) -> &Plan {

@@ -18,6 +18,9 @@ use std::sync::Arc;
 
 /// The weights of a molecule's last fit are set this many times at most.
 const DESCENTS: usize = 2;
+/// It takes so many channels, so far above the noise, to show a misfit of a few per cent.
+const BRIGHT_CHANNELS: usize = 20;
+const BRIGHT_SIGMAS: f32 = 30.0;
 
 pub struct Pixel {
     /// For each part of each group.
@@ -72,6 +75,8 @@ pub struct Probe {
     pub velocities_kms: Vec<f64>,
     /// The channel and the height of each feature that the model lacks, the highest first.
     pub unexplained: Vec<(usize, f32)>,
+    /// The rms of the residual under bright lines, as a share of them. None if too few channels are bright.
+    pub misfit_share: Option<f64>,
     pub scatter: Scatter,
 }
 
@@ -211,8 +216,19 @@ impl Fitter<'_> {
             fits: self.fits.iter().enumerate().map(probed).collect(),
             velocities_kms: self.velocities_kms.clone(),
             unexplained,
+            misfit_share: self.misfit_share(data_k),
             scatter: measure::pooled_scatter(groups),
         }
+    }
+
+    fn misfit_share(&self, data_k: &[f32]) -> Option<f64> {
+        let (mut count, mut left, mut whole) = (0, 0.0, 0.0);
+        for ((data_k, model_k), noise_k) in data_k.iter().zip(self.fixed.model_k()).zip(self.fixed.noise_k.iter()) {
+            if model_k.abs() > BRIGHT_SIGMAS * noise_k && !data_k.is_nan() {
+                (count, left, whole) = (count + 1, left + (data_k - model_k).powi(2), whole + model_k.powi(2));
+            }
+        }
+        (count >= BRIGHT_CHANNELS).then(|| f64::from(left / whole).sqrt())
     }
 
     /// The fit that holds one of the plan's groups, and where that group's variables start in it.
