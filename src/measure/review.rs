@@ -14,6 +14,8 @@ use crate::survey::band::Band;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
+/// The reason for an entry that a person took out of the model.
+pub const DROPPED: &str = "It was dropped in review.";
 /// In one fit, whose cost grows as their cube.
 const MOST_VARIABLES: usize = 500;
 
@@ -134,7 +136,7 @@ pub fn refit(
         let entry = verdict.entry;
         if !now.contains(&entry) {
             if before.contains(&entry) {
-                *verdict = Verdict { entry, reason: "It was dropped in review.".into(), ..Verdict::default() };
+                *verdict = Verdict { entry, reason: DROPPED.into(), ..Verdict::default() };
             }
             continue;
         }

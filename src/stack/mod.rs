@@ -7,6 +7,7 @@ use crate::cores;
 use crate::forward::SparseSpectrum;
 use crate::identify::findings::{Estimate, Findings, Status, Verdict};
 use crate::inference::FixedModel;
+use crate::measure::review::DROPPED;
 use crate::measure::whole::WholeModel;
 use crate::source::{Component, Layer, Parameter};
 use crate::store::{Results, Table};
@@ -158,7 +159,9 @@ pub fn add_candidates(findings: &mut Findings) {
     let whole = WholeModel::new(findings);
     let stacker = Stacker::new(findings, &whole);
     let found = cores::map_batched(&findings.verdicts, 8, |verdict| {
-        let gas = verdict.upper_limit.filter(|_| verdict.status == Status::Rejected)?;
+        let gas = verdict
+            .upper_limit
+            .filter(|_| verdict.status == Status::Rejected && !verdict.reason.starts_with(DROPPED))?;
         let template = stacker.template(&whole.fixed, &[Layer { entry: verdict.entry, component: gas }]);
         let response = stacker.filter.response(&template, 0.0).filter(|response| *response > 0.0)?;
         for (decoys, least) in [(LEAST_DECOYS, PROMISING), (MOST_DECOYS, SIGNIFICANT)] {
