@@ -151,7 +151,7 @@ impl Row<'_> {
         let doubt = match hidden {
             _ if thickness > SATURATED.ln() => Some("It is seen only in saturated lines"),
             _ if self.is_self_absorbed() => Some("It is seen only in self-absorbed lines"),
-            _ if self.total.most_opacity > Some(OPAQUE) && column.e_folds() > LN_2 => {
+            _ if self.is_alone() && self.total.most_opacity > Some(OPAQUE) && column.e_folds() > LN_2 => {
                 Some("Its strong lines are saturated and its others say little")
             }
             None => Some("Its lines may be saturated, as they do not fix a size"),
@@ -188,6 +188,11 @@ impl Row<'_> {
         (absorbed < 1.0 || sigma < LOOSE).then(|| (exact - linear).max(0.0))
     }
 
+    /// Whether no state or isotopologue shares its gas.
+    fn is_alone(&self) -> bool {
+        self.places.iter().all(|place| self.fits.groups[place.group].parameters.parts[place.part[0]].members.len() == 1)
+    }
+
     /// Whether its own cloud lies over its lines, and it has neither many lines nor kin to say what is behind that.
     fn is_self_absorbed(&self) -> bool {
         let (clouds, emitting): (Vec<&Place>, Vec<&Place>) =
@@ -197,10 +202,9 @@ impl Row<'_> {
             let covers = |cloud: &&Place| {
                 cloud.opacity > 1.0 && (cloud.component.offset_kms - gas.offset_kms).abs() < gas.fwhm_kms
             };
-            let is_alone = group.parameters.parts[place.part[0]].members.len() == 1;
-            is_alone && group.fitted.as_ref().is_some_and(|fitted| fitted.witnesses < 1.0) && clouds.iter().any(covers)
+            group.fitted.as_ref().is_some_and(|fitted| fitted.witnesses < 1.0) && clouds.iter().any(covers)
         };
-        emitting.iter().any(is_hidden)
+        self.is_alone() && emitting.iter().any(is_hidden)
     }
 
     fn take_temperature(&mut self, estimates: &[Estimate]) {
