@@ -8,7 +8,7 @@ use crate::report::typeset::{self, Measure};
 pub(super) fn measure(measured: Measured) -> Measure {
     let printed = Measure::positive(measured.value, measured.interval);
     // The reference's abundance is exact.
-    if measured == (Measured { value: 1.0, interval: None }) {
+    if measured.interval.is_none() && (measured.value - 1.0).abs() < 1e-9 {
         Measure { digits: "1".into(), ..printed }
     } else {
         printed
