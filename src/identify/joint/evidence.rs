@@ -105,8 +105,7 @@ impl Evidence {
         // Ranks cannot see that a line is far too weak, but the gain can.
         let ln_factor = lines.iter().take(TELLING_LINES).map(ln_factor).sum::<f64>().min(FACTOR_PER_GAIN * gain)
             - freedom
-            + lines.first().map_or(0.0, Prediction::credit)
-            - wave.abundance_cost(layers);
+            + lines.first().map_or(0.0, Prediction::credit);
         let mut evidence = Self { entry, gain, ln_factor, ..Self::default() };
         for line in &lines {
             let (expected, observed) = (line.expected.abs(), line.observed * line.expected.signum());
@@ -117,6 +116,7 @@ impl Evidence {
                 evidence.is_seen |= line.share >= OWN_SHARE * Likelihood::asymmetric_reading(expected);
             }
         }
+        evidence.ln_factor -= wave.abundance_cost(layers, evidence.counts.clean);
         let is_bright = |line: &Prediction| line.share >= CLEAN_SHARE && line.sigmas() >= STRIKING_SIGMAS;
         evidence.is_striking = evidence.counts.missing == 0 && gain > LEAST_GAIN && lines.iter().any(is_bright);
         evidence

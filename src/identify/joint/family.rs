@@ -135,12 +135,13 @@ impl Wave<'_> {
     }
 
     /// Minus the ln of the probability that an entry is as abundant as its layers make it.
-    pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
+    pub(super) fn abundance_cost(&self, layers: &[Layer], clean_lines: usize) -> f64 {
+        let h2_cm2 = if clean_lines < PATTERN_LINES { self.context.usual_h2_cm2 } else { self.context.h2_cm2 };
         ABUNDANCE_COST
             * layers
                 .iter()
                 .filter(|layer| !layer.component.foreground)
-                .map(|layer| self.excess(layer, self.context.usual_h2_cm2))
+                .map(|layer| self.excess(layer, h2_cm2))
                 .fold(1.0, f64::max)
                 .ln()
     }

@@ -3,7 +3,7 @@
 use super::clouds::cold_cloud;
 use super::solver::{Record, Solver};
 use super::thresholds::*;
-use super::{Absorber, Evidence, Family, LineCounts, Outcome, Search, SearchTask, Tie};
+use super::{Absorber, Evidence, Family, Outcome, Search, SearchTask, Tie};
 use crate::executor::Executor;
 
 use crate::source::{Component, Layer};
@@ -152,12 +152,7 @@ impl Solver<'_> {
 
     pub fn absorber(&self, entry: usize) -> Option<Absorber> {
         let role = &self.priors.roles[entry];
-        let LineCounts { clean, missing, .. } = self.records[entry].evidence.counts;
-        let is_eaten = self.state.families[role.family].emits(entry)
-            && missing >= ABSORBED_LINES.max(clean / 2)
-            && crate::tuned!(SA, 0.0) > 0.0;
-        let rank = role.absorber_rank.filter(|&rank| rank <= 1).or(is_eaten.then_some(1));
-        let rank = rank.filter(|_| self.records[entry].drops < MOST_DROPS)?;
+        let rank = role.absorber_rank.filter(|&rank| rank <= 1 && self.records[entry].drops < MOST_DROPS)?;
         let cold = Layer { entry, component: Component { fwhm_kms: 1.0, ..cold_cloud(self.state.wave(), entry) } };
         if self.state.forward.most_opacity(&cold) < LEAST_CLOUD_OPACITY {
             return None;

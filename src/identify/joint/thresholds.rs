@@ -44,8 +44,10 @@ pub const ABSORBER_BEAMS: f64 = 10.0;
 pub const DOUBTED_SHARE: f32 = 0.07;
 /// What this many families share is taken to be usual in the source.
 pub const USUAL_FAMILIES: usize = 3;
-/// Each molecule needs some least amount of H₂. Evidence is weighed at this quantile of them, since one wrong column can be far too high.
+/// Each molecule needs some least amount of H₂. An entry with fewer clean lines than the second
+/// number is weighed at this quantile of them, since one wrong column can be far too high. Others get the highest.
 pub const H2_QUANTILE: f64 = 0.8;
+pub const PATTERN_LINES: usize = 3;
 
 // The noise of a fit
 
@@ -82,7 +84,7 @@ pub const WIDTH_E_FOLDS: f64 = 0.35;
 pub const OFFSET_FWHM: f64 = 0.4;
 /// As evidence, an offset has a Student-t distribution of this scale and this power: most molecules are very near the
 /// source's velocity, and a few are far from it.
-pub const PLACED_FWHM: f64 = 0.25;
+pub const PLACED_FWHM: f64 = 0.2;
 pub const MISPLACEMENT_COST: f64 = 1.5;
 /// How far a cloud is expected to be from the usual temperature and width of one.
 pub const CLOUD_E_FOLDS: f64 = 0.7;
@@ -166,8 +168,7 @@ pub const LEAST_CLOUD_OPACITY: f64 = 0.3;
 pub const MOST_DROPS: usize = 2;
 /// A family with fewer lines seen may have components that are far from the truth.
 pub const FIRM_LINES: usize = 25;
-/// A molecule that lacks this many of its lines may be absorbed by its own envelope, whatever it is.
-pub const ABSORBED_LINES: usize = 3;
+
 /// An absorber tries the clouds of this many others.
 pub const PATTERNS: usize = 3;
 /// A smaller change to the clouds does not call for another round.
