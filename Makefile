@@ -59,10 +59,18 @@ lint:
 	git ls-files '*.py' | xargs -r target/lint/bin/ruff check --no-cache
 	git ls-files '*.py' ':!tests' | xargs -r target/lint/bin/mypy --strict --ignore-missing-imports --cache-dir target/mypy
 
+accuracy: CHECK = python3 $(SHARED)/tools/check.py $(BINARY)
+accuracy: PIECES = python3 $(SHARED)/tools/pieces.py $(BINARY)
+accuracy: SIMULATED = $(SHARED)/surveys/* $(SHARED)/skies/*
+accuracy: REAL = $(SHARED)/observed/*/ $(SHARED)/sources/*
 accuracy: build
-	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* --method paper
-	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* $(SHARED)/observed/*/ --blind
-	python3 $(SHARED)/tools/check.py $(BINARY) $(SHARED)/surveys/* $(SHARED)/observed/*/ --blind --mirror
+	$(CHECK) $(SHARED)/surveys/* --method paper
+	$(CHECK) $(REAL) $(SIMULATED) --blind
+	$(CHECK) $(REAL) $(SIMULATED) --blind --mirror
+	for defect in spikes ripple steps; do $(CHECK) $(SHARED)/observed/*/ $(SIMULATED) --blind --spoil $$defect || exit; done
+	$(PIECES) $(SIMULATED)
+	$(PIECES) $(SIMULATED) --bare
+	$(PIECES) $(SIMULATED) --mirror
 
 bench: bench-python
 	@scripts/setup build $(if $(wildcard $(SHARED)/tools/peer.py),peer radex)

@@ -91,7 +91,7 @@ fn long_search(sky: &Sky, x: usize, y: usize, is_fitted: [bool; 5]) -> f64 {
         parameters
     };
     let empty = FixedModel::new(data_k.clone(), vec![NOISE_K; data_k.len()]);
-    let objective = Objective { forward, fixed: &empty, likelihood: Likelihood::SYMMETRIC, shift: 0 };
+    let objective = Objective { forward, fixed: &empty, likelihood: Likelihood::SYMMETRIC };
     let polished = |molecules: &[Molecule]| {
         let parameters = parameters(molecules);
         parameters.molecules(&objective.descend(&parameters, parameters.start(), DESCENT).0)

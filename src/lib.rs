@@ -86,13 +86,3 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
-#[doc(hidden)]
-#[macro_export]
-macro_rules! tuned {
-    ($name:ident, $usual:expr) => {{
-        static V: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| {
-            std::env::var(concat!("T_", stringify!($name))).map_or($usual, |v| v.parse().unwrap())
-        });
-        *V
-    }};
-}

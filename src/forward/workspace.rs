@@ -21,19 +21,10 @@ pub struct Behind<'a> {
     pub transmission: &'a [f32],
     /// Its zones, with which new zoned layers mix. Layers that it holds already are drawn alone, but for its dust.
     pub medium: Option<&'a Medium>,
-    /// For a decoy: the layers meet the rest of the model, and the data, this many channels further on.
-    pub shift: usize,
 }
 
 impl Behind<'_> {
-    pub const NOTHING: Self = Self { model_k: &[], transmission: &[], medium: None, shift: 0 };
-
-    /// The first of the channels that a block meets. A shift wraps around the band.
-    #[inline(always)]
-    pub fn start(&self, block: usize) -> usize {
-        let (start, starts) = (block * BLOCK + self.shift, self.model_k.len().wrapping_sub(BLOCK - 1));
-        if start < starts { start } else { start - starts }
-    }
+    pub const NOTHING: Self = Self { model_k: &[], transmission: &[], medium: None };
 }
 
 /// What some layers add to a spectrum. Its buffers are reused, so only a spectrum that is shared among cores allocates.
@@ -224,13 +215,13 @@ impl Workspace {
             if component.foreground {
                 contrast_k -= so_far_k;
                 if !behind.model_k.is_empty() {
-                    contrast_k -= load(simd, behind.model_k, behind.start(block));
+                    contrast_k -= load(simd, behind.model_k, start);
                 }
             } else {
                 filling = instrument::filling(simd, forward, start, size2);
                 seen = filling;
                 if !behind.transmission.is_empty() {
-                    seen *= load(simd, behind.transmission, behind.start(block));
+                    seen *= load(simd, behind.transmission, start);
                 }
             }
             let opaque_k = seen * contrast_k;

@@ -79,7 +79,7 @@ impl Lines<'_> {
 
     fn shares(&self, layers: &[Layer], summits: &[Summit]) -> Shares {
         Workspace::with(self.forward, |workspace| {
-            workspace.evaluate(self.forward, self.fixed.behind(0), layers);
+            workspace.evaluate(self.forward, self.fixed.behind(), layers);
             let first_in = |block: usize| summits.partition_point(|summit| summit.block() < block);
             let share = |index: usize| {
                 (

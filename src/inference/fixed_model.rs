@@ -84,8 +84,8 @@ impl FixedModel {
         &self.model_k
     }
 
-    pub fn behind(&self, shift: usize) -> Behind<'_> {
-        Behind { model_k: &self.model_k, transmission: &self.transmission, medium: self.medium.as_deref(), shift }
+    pub fn behind(&self) -> Behind<'_> {
+        Behind { model_k: &self.model_k, transmission: &self.transmission, medium: self.medium.as_deref() }
     }
 
     /// What is left when layers that are in the model are taken out. The dust of their zones stays.
@@ -104,7 +104,7 @@ impl FixedModel {
     pub fn apply_if(&mut self, forward: &ForwardModel, change: &Change, by: Likelihood, least: f64) -> bool {
         if change.old_clouds == change.new_clouds && !change.is_zoned() {
             let seen = |patch: &Patch| times(patch, &self.transmission);
-            let cost = cores::sum(change.emission.stretches.iter(), |some| by.cost_of(self, 0, some.iter().map(seen)));
+            let cost = cores::sum(change.emission.stretches.iter(), |some| by.cost_of(self, some.iter().map(seen)));
             if -cost > least {
                 self.apply(forward, change);
             }
@@ -115,7 +115,7 @@ impl FixedModel {
         let pairs = self.model_k.as_chunks::<BLOCK>().0.iter().zip(after.model_k.as_chunks::<BLOCK>().0).enumerate();
         let changed = pairs.filter(|(_, (old_k, new_k))| old_k != new_k);
         let patches = changed.map(|(block, (old_k, new_k))| (block, from_fn(|at| new_k[at] - old_k[at])));
-        let is_better = -by.cost_of(self, 0, patches) > least;
+        let is_better = -by.cost_of(self, patches) > least;
         if is_better {
             *self = after;
         }
@@ -211,7 +211,7 @@ mod tests {
             let [old, new] = [old, new].map(|ours| [&kept[..], &ours].concat());
             let [before, after] = [&old, &new].map(|ours| [&others[..], ours].concat());
             let [cost_before, cost_after] = [&before, &after].map(|all| {
-                Workspace::by_stretch(&forward, Behind::NOTHING, all, |workspace| Likelihood::EVEN.cost(&empty, 0, workspace))[0]
+                Workspace::by_stretch(&forward, Behind::NOTHING, all, |workspace| Likelihood::EVEN.cost(&empty, workspace))[0]
             });
             let (mut fixed, change) = (empty.clone(), Change::new(&forward, &old, &new));
             fixed.exchange(&forward, &[], &before);

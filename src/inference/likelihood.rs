@@ -46,31 +46,29 @@ impl Likelihood {
         (noise_k.powi(2) + (self.scatter * model_k).powi(2)).sqrt()
     }
 
-    /// The change in cost that the workspace makes. It was evaluated on `fixed.behind(shift)`.
-    pub fn cost(&self, fixed: &FixedModel, shift: usize, workspace: &Workspace) -> f64 {
+    /// The change in cost that the workspace makes. It was evaluated on `fixed.behind()`.
+    pub fn cost(&self, fixed: &FixedModel, workspace: &Workspace) -> f64 {
         let patch = |&block: &usize| workspace.patch(block);
-        cores::sum(workspace.blocks().chunks(PIECE_BLOCKS), |blocks| {
-            self.cost_of(fixed, shift, blocks.iter().map(patch))
-        })
+        cores::sum(workspace.blocks().chunks(PIECE_BLOCKS), |blocks| self.cost_of(fixed, blocks.iter().map(patch)))
     }
 
     /// The change in cost from adding some patches to the model.
-    pub fn cost_of(&self, fixed: &FixedModel, shift: usize, patches: impl Iterator<Item = Patch>) -> f64 {
+    pub fn cost_of(&self, fixed: &FixedModel, patches: impl Iterator<Item = Patch>) -> f64 {
         let mut sums = Lanes::default();
         dispatch!(*LEVEL, simd => for (block, added_k) in patches {
-            sums.set(sums.get(simd) + self.block(simd, fixed, shift, block, &added_k).cost);
+            sums.set(sums.get(simd) + self.block(simd, fixed, block, &added_k).cost);
         });
         sums.sum()
     }
 
     /// The same with its slopes and curvature, for a workspace that was evaluated with slopes against `count` variables.
-    pub fn quadratic(&self, fixed: &FixedModel, shift: usize, workspace: &Workspace, count: usize) -> Quadratic {
+    pub fn quadratic(&self, fixed: &FixedModel, workspace: &Workspace, count: usize) -> Quadratic {
         let row_of = |variable: usize| variable * (variable + 1) / 2;
         let (mut cost, mut slopes) = (Lanes::default(), vec![Lanes::default(); count]);
         let mut products = vec![Lanes::default(); row_of(count)];
         let mut rows = Vec::with_capacity(count);
         dispatch!(*LEVEL, simd => for (block, added_k) in workspace.patches() {
-            let terms = self.block(simd, fixed, shift, block, &added_k);
+            let terms = self.block(simd, fixed, block, &added_k);
             cost.set(cost.get(simd) + terms.cost);
             rows.clear();
             for (variable, row) in workspace.slopes_k(block) {
@@ -91,15 +89,8 @@ impl Likelihood {
     }
 
     #[inline(always)]
-    fn block<S: Simd>(
-        &self,
-        simd: S,
-        fixed: &FixedModel,
-        shift: usize,
-        block: usize,
-        added_k: &[f32; BLOCK],
-    ) -> Terms<S> {
-        let start = fixed.behind(shift).start(block);
+    fn block<S: Simd>(&self, simd: S, fixed: &FixedModel, block: usize, added_k: &[f32; BLOCK]) -> Terms<S> {
+        let start = block * BLOCK;
         let (data_k, noise_k) = (load(simd, &fixed.data_k, start), load(simd, &fixed.noise_k, start));
         let (zero, valid) = (f32x16::splat(simd, 0.0), data_k.simd_eq(data_k));
         // In units of the noise, so that no square leaves the range of f32.

@@ -13,15 +13,13 @@ pub struct Objective<'a> {
     /// It must not hold the layers that are being fitted.
     pub fixed: &'a FixedModel,
     pub likelihood: Likelihood,
-    /// 0 but for a decoy.
-    pub shift: usize,
 }
 
 impl Objective<'_> {
     /// How far the layers lower the cost.
     pub fn gain(&self, layers: &[Layer]) -> f64 {
-        let gain = |workspace: &Workspace| -self.likelihood.cost(self.fixed, self.shift, workspace);
-        Workspace::by_stretch(self.forward, self.fixed.behind(self.shift), layers, gain).iter().sum()
+        let gain = |workspace: &Workspace| -self.likelihood.cost(self.fixed, workspace);
+        Workspace::by_stretch(self.forward, self.fixed.behind(), layers, gain).iter().sum()
     }
 
     /// With the priors. No layers at all would cost zero.
@@ -35,8 +33,8 @@ impl Objective<'_> {
         descent.minimise(start, &parameters.bounds(), &parameters.strides(), |x| {
             parameters.layers(x, &mut layers);
             let around_in = |workspace: &mut Workspace| {
-                workspace.evaluate_with_slopes(self.forward, self.fixed.behind(self.shift), &layers, &indices, x.len());
-                self.likelihood.quadratic(self.fixed, self.shift, workspace, x.len())
+                workspace.evaluate_with_slopes(self.forward, self.fixed.behind(), &layers, &indices, x.len());
+                self.likelihood.quadratic(self.fixed, workspace, x.len())
             };
             let stretches = self.forward.stretches(&layers, true);
             let mut around =

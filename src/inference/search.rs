@@ -13,7 +13,7 @@ const MARGIN: f64 = 2.0;
 
 /// The position of least robust cost. `fixed` is without the parameter map's layers.
 pub fn best(forward: &ForwardModel, fixed: &FixedModel, parameters: &ParameterMap, seed: u64) -> Vec<f64> {
-    let objective = Objective { forward, fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 };
+    let objective = Objective { forward, fixed, likelihood: Likelihood::ASYMMETRIC };
     let (mut best, around) = objective.descend(parameters, parameters.start(), DESCENT);
     let (mut least, mut random) = (around.cost, stream(seed, "review"));
     for restart in 0..RESTARTS {

@@ -107,7 +107,7 @@ fn modelled_carrier(
     let here_mhz = shifted_mhz(rest_mhz, combined_kms(findings.v_lsr_kms, component.offset_kms));
     let mut predicted_lines = census::predicted_lines(forward, &others, entry, &own, fwhm_kms);
     predicted_lines.retain(|predicted| C_KMS * (predicted.freq_mhz / here_mhz - 1.0).abs() > fwhm_kms);
-    let score = Objective { forward, fixed: &others, likelihood: Likelihood::ASYMMETRIC, shift: 0 }.gain(&own);
+    let score = Objective { forward, fixed: &others, likelihood: Likelihood::ASYMMETRIC }.gain(&own);
     let offset_kms = offset_kms(findings, rest_mhz, freq_mhz);
     Some(Candidate { entry: index, line, offset_kms, share: Some(share), component, score, predicted_lines })
 }

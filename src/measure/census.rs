@@ -75,7 +75,7 @@ pub fn predicted_lines(
     let opacity = |index: usize| line_opacity(entry, &entry.lines[index], component);
     let mut predicted_lines: Vec<PredictedLine> = Vec::new();
     Workspace::with(forward, |workspace| {
-        workspace.evaluate(forward, fixed.behind(0), layers);
+        workspace.evaluate(forward, fixed.behind(), layers);
         let mut last_channel = f64::MIN;
         for (line, channel) in places {
             let at = (channel + 0.499) as usize;

@@ -52,7 +52,7 @@ impl<'a> Masks<'a> {
     fn masked_k(&self, emission_too: bool) -> Vec<f32> {
         let mut data_k = self.residual.masked(&self.whole.data_k, emission_too);
         // Masking a trough that fits badly would let the emission behind it fill it in.
-        for (at, _) in self.whole.behind(0).transmission.iter().enumerate().filter(|(_, share)| **share < TROUGH) {
+        for (at, _) in self.whole.behind().transmission.iter().enumerate().filter(|(_, share)| **share < TROUGH) {
             data_k[at] = self.whole.data_k[at];
         }
         data_k

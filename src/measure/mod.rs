@@ -248,7 +248,7 @@ impl<'a> Measurer<'a> {
     }
 
     fn gain(&self, fixed: &FixedModel, layers: &[Layer]) -> f64 {
-        Objective { forward: &self.forward, fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 }.gain(layers)
+        Objective { forward: &self.forward, fixed, likelihood: Likelihood::ASYMMETRIC }.gain(layers)
     }
 
     fn run_all<T: Task<Background = FixedModel>>(

@@ -167,7 +167,7 @@ fn interval_trial(field: &Field, number: usize) -> [(f64, bool); 2] {
     let parameters = super::groups::of(&[guess.into()], &findings).remove(0).parameters;
     let forward = ForwardModel::new(findings.band.clone(), &findings.entries, findings.v_lsr_kms);
     let fixed = FixedModel::new(findings.band.data_k.clone(), findings.band.noise_k.clone());
-    let objective = Objective { forward: &forward, fixed: &fixed, likelihood: Likelihood::ASYMMETRIC, shift: 0 };
+    let objective = Objective { forward: &forward, fixed: &fixed, likelihood: Likelihood::ASYMMETRIC };
     let descent = Descent { most_steps: 30, tolerance: 0.05, relative: 0.0 };
     findings.molecules = parameters.molecules(&objective.descend(&parameters, parameters.start(), descent).0);
     let beam_column_cm2 = truth.beam_column_cm2(beam_arcsec);

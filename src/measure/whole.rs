@@ -32,7 +32,7 @@ impl WholeModel {
     pub fn added_k(&self, others: &FixedModel, layers: &[Layer]) -> Vec<f32> {
         let mut added_k = vec![0.0; self.forward.band.channels()];
         Workspace::with(&self.forward, |workspace| {
-            workspace.evaluate(&self.forward, others.behind(0), layers);
+            workspace.evaluate(&self.forward, others.behind(), layers);
             workspace.patches().for_each(|(block, values_k)| added_k.as_chunks_mut::<BLOCK>().0[block] = values_k);
         });
         added_k

@@ -191,7 +191,7 @@ impl PreparedModel {
     }
 
     fn behind(&self) -> Behind<'_> {
-        self.fixed.as_ref().map_or(Behind::NOTHING, |fixed| fixed.behind(0))
+        self.fixed.as_ref().map_or(Behind::NOTHING, |fixed| fixed.behind())
     }
 
     fn evaluate<T>(&self, values: &[f64], read: impl FnOnce(&Workspace) -> T) -> Result<T> {

@@ -201,7 +201,7 @@ impl<'a> Stacker<'a> {
     }
 
     fn template(&self, others: &FixedModel, layers: &[Layer]) -> Template {
-        let spectrum = SparseSpectrum::of(&self.whole.forward, others.behind(0), layers);
+        let spectrum = SparseSpectrum::of(&self.whole.forward, others.behind(), layers);
         Template::new(self.filter.band, spectrum.patches().copied().collect(), layers[0].component.fwhm_kms)
     }
 

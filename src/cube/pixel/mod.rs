@@ -121,7 +121,7 @@ impl Fitter<'_> {
 
     fn steering<'a>(&'a self, fixed: &'a FixedModel) -> Objective<'a> {
         let likelihood = Likelihood { scatter: self.scatter().clamp(0.05, STEERING.scatter), ..STEERING };
-        Objective { forward: &self.forward, fixed, likelihood, shift: 0 }
+        Objective { forward: &self.forward, fixed, likelihood }
     }
 
     fn judging<'a>(&'a self, fixed: &'a FixedModel) -> Objective<'a> {

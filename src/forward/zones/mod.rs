@@ -73,8 +73,7 @@ impl Workspace {
         medium::lay_dust(&mut dust, layers);
         let zoned = || layers.iter().filter(|layer| layer.component.is_zoned());
         // A decoy's lines are not where they seem, and layers that are in the medium must not hide themselves.
-        let medium =
-            behind.medium.filter(|medium| behind.shift == 0 && !zoned().all(|own| medium.layers.contains(own)));
+        let medium = behind.medium.filter(|medium| !zoned().all(|own| medium.layers.contains(own)));
         let held_continuum = behind.medium.and_then(|medium| medium.continuum);
         let carrier = medium::continuum_carrier(layers);
         let continuum = carrier.map_or(held_continuum, |at| layers[at].component.continuum);
@@ -124,8 +123,7 @@ impl Workspace {
     ) {
         let Scene { forward, behind, .. } = *scene;
         let (start, zero, one) = (block * BLOCK, f32x16::splat(simd, 0.0), f32x16::splat(simd, 1.0));
-        let seen =
-            if behind.transmission.is_empty() { one } else { load(simd, behind.transmission, behind.start(block)) };
+        let seen = if behind.transmission.is_empty() { one } else { load(simd, behind.transmission, start) };
         rays.bodies.clear();
         rays.slopes_k.clear();
         scene.add_dust::<S, SLOPES>(simd, start, rays);

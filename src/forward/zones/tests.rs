@@ -177,7 +177,7 @@ proptest! {
         fixed.exchange(&forward, &[], &[&held[..], &[gone]].concat());
         let fixed = fixed.without(&forward, &[gone]);
         let sum_k: Vec<f32> = Workspace::with(&forward, |workspace| {
-            workspace.evaluate(&forward, fixed.behind(0), &own);
+            workspace.evaluate(&forward, fixed.behind(), &own);
             workspace.values_k().iter().zip(fixed.model_k()).map(|(own_k, held_k)| own_k + held_k).collect()
         });
         let all_k = forward.spectrum([held, own].concat());
@@ -189,7 +189,7 @@ proptest! {
         let (parameter, _) = *pick.get(&own.component.numbers().collect::<Vec<_>>());
         let mut fixed = FixedModel::new(forward.band.data_k.clone(), forward.band.noise_k.clone());
         fixed.exchange(&forward, &[], &held);
-        let own_misfit = own_slope_misfit(&forward, fixed.behind(0), own, parameter);
+        let own_misfit = own_slope_misfit(&forward, fixed.behind(), own, parameter);
         prop_assert!(own_misfit < 0.01, "{parameter:?}: {own_misfit}");
         // The plain way takes the heights of other profiles in f32, which is too coarse for its differences.
         if !held.iter().chain([&own]).all(|layer| layer.component.profile.is_gaussian()) {
@@ -202,7 +202,7 @@ proptest! {
         indices[parameter] = Some(0);
         let most = |values_k: &[f64]| values_k.iter().fold(0f64, |most, k| most.max(k.abs()));
         prop_assume!(most(&differences_k) > 0.01 * most(&here_k));
-        let misfit = misfit(&slopes_k(&forward, fixed.behind(0), &[own], &[indices]), &differences_k);
+        let misfit = misfit(&slopes_k(&forward, fixed.behind(), &[own], &[indices]), &differences_k);
         prop_assert!(misfit < 0.01, "{parameter:?}: {misfit}");
     }
 }

@@ -77,7 +77,7 @@ impl Climb<'_> {
     fn absorbs(&self, family: &Family) -> bool {
         let sum_k = |layers: Vec<Layer>| {
             let sum_k = |workspace: &Workspace| workspace.patches().flat_map(|(_, values_k)| values_k).sum::<f32>();
-            Workspace::by_stretch(self.wave.forward, self.objective.fixed.behind(0), &layers, sum_k).iter().sum::<f32>()
+            Workspace::by_stretch(self.wave.forward, self.objective.fixed.behind(), &layers, sum_k).iter().sum::<f32>()
         };
         let others =
             family.layers().into_iter().filter(|layer| layer.entry != self.entry || !layer.component.foreground);
@@ -229,7 +229,7 @@ fn likeliest(
 /// Where a cloud takes most from the model, and how much.
 fn deepest_channel(forward: &ForwardModel, whole: &FixedModel, cloud: Layer) -> Option<(usize, f32)> {
     Workspace::with(forward, |workspace| {
-        workspace.evaluate(forward, whole.behind(0), &[cloud]);
+        workspace.evaluate(forward, whole.behind(), &[cloud]);
         workspace.channels().map(|channel| (channel, -workspace.values_k()[channel])).min_by(|a, b| b.1.total_cmp(&a.1))
     })
 }

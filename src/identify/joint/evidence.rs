@@ -75,7 +75,7 @@ impl Prediction {
     fn credit(&self) -> f64 {
         let sigmas = f64::from(self.sigmas());
         let is_own = self.share >= CLEAN_SHARE;
-        if is_own { crate::tuned!(CR, BRIGHT_CREDIT) * (sigmas / CREDIT_SIGMAS - 1.0).clamp(0.0, 1.0) } else { 0.0 }
+        if is_own { BRIGHT_CREDIT * (sigmas / CREDIT_SIGMAS - 1.0).clamp(0.0, 1.0) } else { 0.0 }
     }
 }
 
@@ -83,11 +83,11 @@ impl Evidence {
     /// For layers of one entry, which are not in the objective's model. `freedom` is the ln of the number of tries.
     pub(super) fn new(wave: Wave, objective: &Objective, entry: usize, layers: &[Layer], freedom: f64) -> Self {
         let (gain, mut lines) = Workspace::with(wave.forward, |workspace| {
-            workspace.evaluate(wave.forward, objective.fixed.behind(objective.shift), layers);
+            workspace.evaluate(wave.forward, objective.fixed.behind(), layers);
             let lines = cores::map(workspace.blocks().chunks(PIECE_BLOCKS), |blocks| {
                 predictions(wave, objective, workspace, blocks)
             });
-            (-objective.likelihood.cost(objective.fixed, objective.shift, workspace), lines.concat())
+            (-objective.likelihood.cost(objective.fixed, workspace), lines.concat())
         });
         let [emits, absorbs] = [false, true].map(|kind| layers.iter().any(|layer| layer.component.foreground == kind));
         if emits && absorbs {

@@ -261,7 +261,7 @@ impl Family {
         let [_, t_cost, .., offset_cost] =
             gas.variables(&component, true, [1.0; 2]).map(|one| one.prior_cost(one.start));
         let widths = (component.offset_kms - gas.nearest_kms(&component)) / gas.fwhm_kms;
-        let misplacement = MISPLACEMENT_COST * (widths / crate::tuned!(OF, PLACED_FWHM)).powi(2).ln_1p();
+        let misplacement = MISPLACEMENT_COST * (widths / PLACED_FWHM).powi(2).ln_1p();
         misplacement + t_cost + (self.penalty(wave) - t_cost - offset_cost).min(MOST_SHAPE_COST)
     }
 

@@ -160,7 +160,7 @@ pub(super) struct TopLine {
 }
 
 pub(super) fn top_line(wave: Wave, objective: &Objective, layers: &[Layer]) -> Option<TopLine> {
-    let (fixed, behind) = (objective.fixed, objective.fixed.behind(0));
+    let (fixed, behind) = (objective.fixed, objective.fixed.behind());
     let higher = |a: TopLine, b: TopLine| if b.sigmas > a.sigmas { b } else { a };
     let in_stretch = |workspace: &Workspace| {
         let mut best: Option<TopLine> = None;

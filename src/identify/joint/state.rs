@@ -213,8 +213,8 @@ impl State {
         };
         let mut least_h2_cm2: Vec<f64> = families.iter().filter_map(least_h2_cm2).filter(|&cm2| cm2 > 0.0).collect();
         if mains.len() >= 2 {
-            [self.context.h2_cm2, self.context.usual_h2_cm2] = [1.0, crate::tuned!(HQ, H2_QUANTILE)]
-                .map(|share| quantile(&mut least_h2_cm2, share).unwrap_or(f64::INFINITY));
+            [self.context.h2_cm2, self.context.usual_h2_cm2] =
+                [1.0, H2_QUANTILE].map(|share| quantile(&mut least_h2_cm2, share).unwrap_or(f64::INFINITY));
         }
         let mut separations_kms: Vec<f64> =
             families.iter().filter_map(|&index| self.families[index].separation_kms()).collect();

@@ -104,12 +104,7 @@ pub struct Wave<'a> {
 
 impl<'a> Wave<'a> {
     pub fn against(&self, fixed: &'a FixedModel) -> Objective<'a> {
-        Objective {
-            forward: self.forward,
-            fixed,
-            likelihood: Likelihood::ASYMMETRIC.facing(self.context.polarity),
-            shift: 0,
-        }
+        Objective { forward: self.forward, fixed, likelihood: Likelihood::ASYMMETRIC.facing(self.context.polarity) }
     }
 
     pub fn gas_of(&self, entry: usize) -> &'a Gas {

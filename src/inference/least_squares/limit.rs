@@ -22,7 +22,7 @@ pub fn column_cm2(forward: &ForwardModel, fixed: &FixedModel, mut layer: Layer, 
     Workspace::with(forward, |workspace| {
         let mut last: Option<(f64, f64)> = None;
         for _ in 0..MOST_STEPS {
-            workspace.evaluate(forward, fixed.behind(0), &[layer]);
+            workspace.evaluate(forward, fixed.behind(), &[layer]);
             let (mut information, mut seen) = (0.0, 0.0);
             for (weight, weighted) in Errors::new(fixed, workspace, None, own, usual).amplitudes() {
                 if weighted < -OPPOSITE_SIGMAS * weight.sqrt() {

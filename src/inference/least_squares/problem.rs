@@ -48,7 +48,7 @@ impl<'a> Problem<'a> {
         let errors = cores::map(forward.stretches(&layers, true), |stretch| {
             let with = |layers, read: &dyn Fn(&Workspace) -> Errors<'a>| {
                 Workspace::within(forward, stretch.clone(), |workspace| {
-                    workspace.evaluate(forward, fixed.behind(0), layers);
+                    workspace.evaluate(forward, fixed.behind(), layers);
                     read(workspace)
                 })
             };
@@ -149,7 +149,7 @@ impl<'a> Problem<'a> {
         let (layers, indices) = (self.parameters.layers_at(x), self.parameters.indices());
         cores::map(&self.errors, |(stretch, errors)| {
             Workspace::within(self.forward, stretch.clone(), |workspace| {
-                workspace.evaluate_with_slopes(self.forward, self.fixed.behind(0), &layers, &indices, x.len());
+                workspace.evaluate_with_slopes(self.forward, self.fixed.behind(), &layers, &indices, x.len());
                 work(errors, workspace)
             })
         })
