@@ -29,7 +29,7 @@ install: build
 wheel:
 	@scripts/setup wheel
 	rm -f $(WHEEL)
-	PATH="$(CURDIR)/target/maturin/bin:$$PATH" maturin build --release --out target/wheels
+	PATH="$(CURDIR)/target/packaging/bin:$$PATH" maturin build --release --out target/wheels
 
 test:
 	@scripts/setup build test
@@ -78,9 +78,9 @@ bench: bench-python
 
 bench-python: build wheel
 	@scripts/setup $(if $(wildcard $(SHARED)/tools/peer.py),peer)
-	target/maturin/bin/pip uninstall --quiet --yes spectuner-mpi
-	target/maturin/bin/pip install --quiet --disable-pip-version-check $(WHEEL)
-	target/maturin/bin/python benches/through_python.py $(BINARY) $(or $(PEER_PYTHON),target/peer/bin/python)
+	target/packaging/bin/pip uninstall --quiet --yes spectuner-mpi
+	target/packaging/bin/pip install --quiet --disable-pip-version-check $(WHEEL)
+	target/packaging/bin/python benches/through_python.py $(BINARY) $(or $(PEER_PYTHON),target/peer/bin/python)
 
 bench-scaling:
 	@scripts/setup build

@@ -57,7 +57,10 @@ def quickest_us(function: Callable[[Any], object], points: list[Any]) -> float:
 def evaluations(peer_python: str | None) -> None:
     theirs_us = {}
     if peer_python:
-        printed = subprocess.check_output([peer_python, SHARED / "tools/peer.py", "speed", SURVEY], text=True)
+        # The original too is timed by its thread's CPU time, which other work on the machine does not lengthen.
+        script = "import runpy, sys, time; time.perf_counter = time.thread_time; runpy.run_path(sys.argv.pop(1), {}, '__main__')"
+        command = [peer_python, "-c", script, str(SHARED / "tools/peer.py"), "speed", str(SURVEY)]
+        printed = subprocess.check_output(command, text=True)
         theirs_us = json.loads(printed.splitlines()[-1])["microseconds_per_evaluation"]
     survey, random, ratios = sm.read_survey(SURVEY), np.random.default_rng(1), []
     print("One evaluation from Python on sgrb2n-iram, in µs of CPU time on one thread.")

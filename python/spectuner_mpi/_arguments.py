@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import tomli_w
 
+from . import _core
 from .errors import SettingsError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -97,3 +98,10 @@ def toml(table: Mapping[str, Any]) -> str:
 
 def names(species: str | Iterable[str]) -> list[str]:
     return [species] if isinstance(species, str) else list(species)
+
+
+def place_of(species: str, among: list[str]) -> int:
+    place = _core.find_species(among, species)
+    if place is None:
+        raise KeyError(f"there is no {species} among {', '.join(among)}")
+    return place

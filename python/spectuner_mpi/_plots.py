@@ -38,7 +38,7 @@ def spectrum(freq_mhz: Any, curves: dict[str, Any], range_mhz: list[float] | Non
     freq_ghz = freq_mhz[shown] / 1e3
     for (label, values), style in zip(curves.items(), [DATA, MODEL], strict=False):
         broken = np.insert(np.asarray(values, dtype=float)[shown], gaps, np.nan)
-        ax.plot(np.insert(freq_ghz, gaps, freq_ghz[gaps]), broken, label=label, **style)  # type: ignore[arg-type, unused-ignore]
+        ax.plot(np.insert(freq_ghz, gaps, np.nan), broken, label=label, **style)
     ax.set(xlim=(low / 1e3, high / 1e3), xlabel="Frequency (GHz)", ylabel="Brightness (K)")
     ax.ticklabel_format(axis="x", useOffset=False)
     return ax
@@ -49,7 +49,6 @@ def label_lines(ax: Axes, lines: Table) -> None:
     low, high = ax.get_xlim()
     taken: list[float] = []
     in_view = lines[(lines["freq_mhz"] >= 1e3 * low) & (lines["freq_mhz"] <= 1e3 * high)]
-    ax.margins(y=0.05)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.35 * (top - bottom))
     for line in in_view[np.argsort(-np.abs(in_view["peak_k"]))]:
@@ -57,7 +56,8 @@ def label_lines(ax: Axes, lines: Table) -> None:
         if all(abs(freq_ghz - other) > (high - low) / LABELS_ACROSS for other in taken):
             taken.append(freq_ghz)
             name = str(line["species"]).replace(";v=0;", " ").replace(";", " ").strip() or "U"
-            place = (freq_ghz, max(line["peak_k"], 0))
+            # The table's heights are of smoothed data, and so lower than the peaks that are drawn.
+            place = (freq_ghz, 1.2 * max(line["peak_k"], 0))
             ax.annotate(
                 name, place, (0, 8), textcoords="offset points", rotation=90, ha="center", size=7, parse_math=False
             )
@@ -77,7 +77,7 @@ def corner(samples: Table) -> Figure:
     names = samples.colnames
     figure = plt.figure(figsize=(1.0 + 1.5 * len(names),) * 2, layout="constrained")
     grid = figure.add_gridspec(len(names), len(names))
-    is_log = [name.endswith(("_cm2", "_cm3")) for name in names]
+    is_log = ["_cm" in name for name in names]
     values = [
         np.log10(samples[name].data) if log else samples[name].data for name, log in zip(names, is_log, strict=True)
     ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ._arguments import place_of
+
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.axes import Axes
@@ -30,9 +32,8 @@ class Stack:
         """Draws the stack of an entry: by default, the most significant."""
         from . import _plots
 
-        sigmas = dict(zip(self.summary["species"], self.summary["sigmas"], strict=True))
-        name = species or max(sigmas, key=lambda own: sigmas[own])
-        return _plots.stack(self.spectra[name], f"{name}  {sigmas[name]:.1f} sigma", ax)
+        row = self.summary[place_of(species, list(self.spectra)) if species else self.summary["sigmas"].argmax()]
+        return _plots.stack(self.spectra[row["species"]], f"{row['species']}  {row['sigmas']:.1f} sigma", ax)
 
     def _repr_html_(self) -> str:
         return str(self.summary._repr_html_())

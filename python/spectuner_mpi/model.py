@@ -13,7 +13,8 @@ from typing import Any
 
 import tomli_w
 
-from ._arguments import PathLike, absolute, names, plain
+from . import _core
+from ._arguments import PathLike, absolute, names, place_of, plain
 from .errors import ModelError
 
 FORMAT_VERSION = 2
@@ -125,14 +126,11 @@ class Model:
         return iter(self.molecules)
 
     def __contains__(self, species: str) -> bool:
-        return any(species in (own.species, own.species.partition(";")[0]) for own in self.molecules)
+        return _core.find_species([molecule.species for molecule in self], species) is not None
 
     def __getitem__(self, species: str) -> Molecule:
-        """The first molecule with this entry's name or this formula."""
-        for molecule in self.molecules:
-            if species in (molecule.species, molecule.species.partition(";")[0]):
-                return molecule
-        raise KeyError(f"the model has no {species}, but {', '.join(molecule.species for molecule in self.molecules)}")
+        """The first molecule of a species, by any name that the command takes."""
+        return self.molecules[place_of(species, [molecule.species for molecule in self])]
 
     def __str__(self) -> str:
         molecules = [

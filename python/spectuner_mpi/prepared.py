@@ -133,28 +133,28 @@ class PreparedModel:
 
     def __call__(self, values: ArrayLike) -> NDArray[np.float32]:
         """The brightness in each channel, in K and in single precision."""
-        return self._np.frombuffer(_core.spectrum(self._handle, self._list(values)), self._np.float32)
+        return self._np.frombuffer(_core.spectrum(self._handle, self._bytes(values)), self._np.float32)
 
     def jacobian(self, values: ArrayLike) -> NDArray[np.float32]:
         """The analytic slopes of the spectrum, with a row for each channel and a column for each parameter.
 
         Give them to an optimiser: the steps of its finite differences are too small for single precision.
         """
-        slopes = self._np.frombuffer(_core.jacobian(self._handle, self._list(values)), self._np.float32)
+        slopes = self._np.frombuffer(_core.jacobian(self._handle, self._bytes(values)), self._np.float32)
         return slopes.reshape(len(self.names), -1).T
 
     def chi_square(self, values: ArrayLike) -> float:
         """The sum of ((data - model) / noise)**2 over the channels that are not blank."""
-        return _core.chi_square(self._handle, self._list(values))
+        return _core.chi_square(self._handle, self._bytes(values))
 
     def model(self, values: ArrayLike) -> Model:
         """The accepted molecules with these values, to six digits."""
-        model = Model._parse(_core.model_toml(self._handle, self._list(values)), Path())
+        model = Model._parse(_core.model_toml(self._handle, self._bytes(values)), Path())
         model.catalog, model.rates = self._paths["catalog"], self._paths["rates"]
         return model
 
-    def _list(self, values: ArrayLike) -> Any:
-        array = self._np.asarray(values, dtype=float)
+    def _bytes(self, values: ArrayLike) -> Any:
+        array = self._np.asarray(values, float)
         if array.ndim != 1:
             raise ModelError(f"the values have the shape {array.shape}: give one for each of {', '.join(self.names)}")
-        return array.tolist()
+        return array.tobytes()

@@ -40,7 +40,7 @@ class Spectrum:
         # What a file would state about itself, which settings override.
         self._stated: dict[str, str] = {}
         self._frame: str | None = None
-        self._datasets()
+        self._contents()
 
     def __repr__(self) -> str:
         return f"<Spectrum of {len(self.frequency)} channels, {self.reading}>"
@@ -60,18 +60,19 @@ class Spectrum:
             made.reading["beam_arcsec"] = [3600 * header["BMAJ"], 3600 * header.get("BMIN", header["BMAJ"])]
         return made
 
-    def _datasets(self) -> tuple[_core.Dataset, _core.Dataset]:
-        axis, intensity = _dataset("frequency", self.frequency), _dataset("intensity", self.intensity)
-        if len(axis[0]) != len(intensity[0]):
-            counts = [len(values) // 8 for values, _ in (axis, intensity)]
-            raise SpectrumError(f"frequency has {counts[0]} channels, and intensity has {counts[1]}")
-        return axis, (intensity[0], intensity[1] | self._stated)
+    def _contents(self) -> tuple[bytes, bytes, dict[str, str]]:
+        """The two arrays as doubles, and what a file of them would state."""
+        axis, intensity = _doubles("frequency", self.frequency), _doubles("intensity", self.intensity)
+        if len(axis) != len(intensity):
+            raise SpectrumError(f"frequency has {len(axis) // 8} channels, and intensity has {len(intensity) // 8}")
+        arrays = {"axis_unit": self.frequency, "unit": self.intensity}
+        units = {key: str(getattr(array, "unit", None) or "") for key, array in arrays.items()}
+        return axis, intensity, {key: unit for key, unit in units.items() if unit} | self._stated
 
 
-def _dataset(name: str, array: Any) -> _core.Dataset:
+def _doubles(name: str, array: Any) -> bytes:
     import numpy as np
 
-    unit = getattr(array, "unit", None)
     try:
         if np.iscomplexobj(array):
             raise TypeError("it is complex")
@@ -82,7 +83,7 @@ def _dataset(name: str, array: Any) -> _core.Dataset:
         raise SpectrumError(f"{name} has the shape {values.shape}: give one value for each channel")
     if isinstance(getattr(array, "mask", None), np.ndarray):
         values[array.mask] = np.nan
-    return values.tobytes(), {"unit": str(unit)} if unit is not None and str(unit) else {}
+    return bytes(values)
 
 
 class Survey(Sequence[Spectrum]):
@@ -183,7 +184,7 @@ def _table(item: Any, folder: Path, number: int) -> dict[str, Any]:
         item = Spectrum._of_specutils(item)
     if isinstance(item, Spectrum):
         path = folder / f"spectrum{number}"
-        _core.write_spectrum(path, *item._datasets(), item._frame)
+        _core.write_spectrum(path, *item._contents(), item._frame)
         return {"file": str(path), **plain("", item.reading)}
     if hasattr(item, "colnames"):
         path = folder / f"table{number}.ecsv"

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use bytemuck::{NoUninit, cast_slice, pod_collect_to_vec};
 use pyo3::PyResult;
 use serde_json::json;
+use spectuner_mpi::catalog::Names;
 use spectuner_mpi::cli::embedded;
 use spectuner_mpi::store::{self, Cells, Table};
 use spectuner_mpi::survey::{Survey, hdf5};
@@ -21,6 +22,7 @@ pub fn define(module: &Module) -> PyResult<()> {
     module.long(c"survey", |(args,): (Vec<OsString>,)| windows(embedded::survey(&args)?))?;
     module.long(c"simulate", |(args,): (Vec<OsString>,)| windows(embedded::simulate(&args)?))?;
     module.long(c"write_spectrum", write_spectrum)?;
+    module.long(c"find_species", find_species)?;
     module.long(c"ask", |(args,): (Vec<OsString>,)| Ok(columns(&embedded::ask(&args)?)))?;
     module.long(c"read", |(path,): (PathBuf,)| Ok(Handle::new(store::read(&path)?)))?;
     module.long(c"table", |(results, name): (Handle<Results>, String)| {
@@ -55,18 +57,25 @@ fn windows(mut survey: Survey) -> Result<(String, Vec<Vec<u8>>)> {
     Ok((serde_json::to_string(&survey)?, temp_k))
 }
 
-/// An array of doubles, and the attributes that it is to have.
-type Dataset = (Vec<u8>, BTreeMap<String, String>);
+/// A path, the axis and the intensity as doubles, the attributes that a file would have, and the frame as JSON.
+type Arrays = (PathBuf, Vec<u8>, Vec<u8>, BTreeMap<String, String>, Option<String>);
 
 /// Arrays go to the readers in a file like any user's, so they are converted and checked in the same way.
-fn write_spectrum((path, axis, intensity, frame): (PathBuf, Dataset, Dataset, Option<String>)) -> Result<()> {
+fn write_spectrum((path, axis, intensity, attributes, frame): Arrays) -> Result<()> {
     store::write_hdf5(&path, |file| {
-        for (name, (values, attributes)) in [("frequency", axis), ("intensity", intensity)] {
-            let dataset = file.new_dataset_builder().with_data(&pod_collect_to_vec::<u8, f64>(&values)).create(name)?;
-            attributes.iter().try_for_each(|(key, text)| hdf5::put_text_attribute(&dataset, key, text))?;
+        for (name, values) in [("frequency", axis), ("intensity", intensity)] {
+            file.new_dataset_builder().with_data(&pod_collect_to_vec::<u8, f64>(&values)).create(name)?;
         }
+        attributes.iter().try_for_each(|(key, text)| hdf5::put_text_attribute(file, key, text))?;
         frame.map_or(Ok(()), |frame| hdf5::put_frame(file, serde_json::from_str(&frame)?))
     })
+}
+
+/// The place of the first of some names that means the same species as `typed`, however each is spelled.
+fn find_species((names, typed): (Vec<String>, String)) -> Result<Option<usize>> {
+    let known = Names::new(names.iter().map(String::as_str));
+    let meant = known.entries(&typed).unwrap_or_default();
+    Ok(names.iter().position(|name| *name == typed || meant.contains(&name.as_str())))
 }
 
 fn facts(results: &Results) -> Result<String> {

@@ -13,6 +13,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 type Prepared = Handle<PreparedModel>;
+/// A model, and the bytes of an array of doubles, which are quicker to pass than a list.
+type Point = (Prepared, Vec<u8>);
 /// A run, the species, the options as JSON, and the run's folder if the outcome is to be saved there.
 type FollowUp = (Handle<Results>, String, String, Option<PathBuf>);
 
@@ -25,16 +27,20 @@ pub fn define(module: &Module) -> PyResult<()> {
     module.long(c"describe", |(Handle(model),): (Prepared,)| {
         Ok((serde_json::to_string(&model.parameters)?, columns(&model.channel_table())))
     })?;
-    module.short(c"spectrum", |py, (Handle(model), values): (Prepared, Vec<f64>)| {
-        floats(py, model.channels(), |out| model.spectrum(&values, out))
+    module.short(c"spectrum", |py, (Handle(model), values): Point| {
+        floats(py, model.channels(), |out| model.spectrum(&doubles(&values), out))
     })?;
-    module.short(c"jacobian", |py, (Handle(model), values): (Prepared, Vec<f64>)| {
-        floats(py, model.channels() * model.parameters.len(), |out| model.jacobian(&values, out))
+    module.short(c"jacobian", |py, (Handle(model), values): Point| {
+        floats(py, model.channels() * model.parameters.len(), |out| model.jacobian(&doubles(&values), out))
     })?;
-    module.long(c"chi_square", |(Handle(model), values): (Prepared, Vec<f64>)| model.chi_square(&values))?;
-    module.long(c"model_toml", |(Handle(model), values): (Prepared, Vec<f64>)| model.toml(&values))?;
+    module.long(c"chi_square", |(Handle(model), values): Point| model.chi_square(&doubles(&values)))?;
+    module.long(c"model_toml", |(Handle(model), values): Point| model.toml(&doubles(&values)))?;
     module.long(c"pack", |(Handle(model),): (Prepared,)| model.to_bytes())?;
     module.long(c"unpack", |(bytes,): (Vec<u8>,)| Ok(Handle::new(PreparedModel::from_bytes(&bytes)?)))
+}
+
+fn doubles(bytes: &[u8]) -> Vec<f64> {
+    bytemuck::pod_collect_to_vec(bytes)
 }
 
 /// Zeroed memory that `fill` writes in, and that NumPy can then take without a copy.

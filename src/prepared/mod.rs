@@ -124,8 +124,12 @@ impl PreparedModel {
     /// Adds the brightness of each of the [`Self::channels`] to `out_k`.
     pub fn spectrum(&self, values: &[f64], out_k: &mut [f32]) -> Result<()> {
         let mut add = |block: usize, values_k: &[f32]| {
-            let pairs = out_k[self.places[block].clone()].iter_mut().zip(&values_k[block * BLOCK..]);
-            pairs.for_each(|(out_k, value_k)| *out_k += value_k);
+            let (out_k, values_k) = (&mut out_k[self.places[block].clone()], &values_k.as_chunks::<BLOCK>().0[block]);
+            // All but a segment's last block are whole, and a loop of known length is one of vectors.
+            match out_k.first_chunk_mut::<BLOCK>() {
+                Some(whole_k) => *whole_k = std::array::from_fn(|lane| whole_k[lane] + values_k[lane]),
+                None => out_k.iter_mut().zip(values_k).for_each(|(out_k, value_k)| *out_k += value_k),
+            }
         };
         if let Some(fixed) = &self.fixed {
             (0..self.places.len()).for_each(|block| add(block, fixed.model_k()));

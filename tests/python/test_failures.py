@@ -103,7 +103,7 @@ def test_bad_models_and_values(cyanide, ladder, results):
     with pytest.raises(sm.ModelError, match="no free parameter"):
         sm.prepare(cyanide, ladder, vary="OCS")
     with pytest.raises(sm.SettingsError, match="evenly spaced"):
-        sm.simulate(cyanide, AXIS**1.01, dish_m=30)
+        sm.simulate(cyanide, np.delete(AXIS, 50), dish_m=30)
     cyanide["CH3CN"].components[0].column_cm2 = 16
     with pytest.raises(sm.ModelError, match="in linear units") as raised:
         results.refit(cyanide)

@@ -1,5 +1,6 @@
 import gc
 import pickle
+import re
 from pathlib import Path
 
 import astropy.units as u
@@ -63,7 +64,7 @@ def test_results_with_no_folder_leave_nothing_unless_saved(ladder, catalog):
 def test_a_folder_is_replaced_only_by_force_and_old_objects_notice(ladder, catalog):
     first = sm.run(ladder, catalog=catalog, species="CH3CN", out="run")
     with pytest.raises(sm.OutputError, match="already holds results"):
-        sm.run(ladder, catalog=catalog, species="OCS", out="run")
+        sm.run(ladder, catalog=catalog, species="13CO", out="run")
     sm.run(ladder, catalog=catalog, species="CH3CN", seed=2, out="run", force=True)
     with pytest.raises(sm.ResultsError, match="has been replaced"):
         repr(first)
@@ -84,7 +85,7 @@ def test_an_edited_model_is_refitted(results):
 
 
 def test_a_search_can_start_from_a_model(ladder, catalog, cyanide):
-    assert "CH3CN;v=0;" in sm.run(ladder, catalog=catalog, species="OCS", start=cyanide).totals["species"]
+    assert "CH3CN;v=0;" in sm.run(ladder, catalog=catalog, species="13CO", start=cyanide).totals["species"]
 
 
 def test_a_model_file_survives_being_objects(results, truth):
@@ -112,10 +113,18 @@ def test_stack_posterior_and_export(results):
     results = results.save("copy")
     stack = results.stack("HC5N", save=True)
     assert stack.summary["sigmas"][0] > 5
-    assert "HC5N" in stack.plot().get_title()
+    assert "HCCCCCN" in stack.plot("HC5N").get_title()
     assert (results.folder / "stacks/stacks.csv").exists()
     posterior = results.posterior("CH3CCH", chains=2, draws=100)
     assert len(posterior.samples) == 200
     assert np.median(posterior.samples["t_ex_k_1"]) == pytest.approx(45, rel=0.15)
     assert len(posterior.plot().axes) > 10
     assert any(results.export("paper", only="tables").glob("*.tex"))
+
+
+def test_the_examples_of_the_manual_run():
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    examples, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
+    exec("\n".join(examples), names)  # noqa: S102
+    assert names["fit"].success
+    assert names["sampler"].acceptance_fraction.mean() > 0.1

@@ -69,7 +69,7 @@ def test_a_survey_keeps_its_frame_through_arrays(ladder, catalog):
         file["frequency"], file["intensity"] = ladder.frequency.value, ladder.intensity.value
         file.attrs.update(dish_m=30, source_frame_kms=20)
     results = sm.run(sm.read_survey("shifted.h5"), catalog=catalog, species="CH3CN")
-    assert results.v_lsr_kms == pytest.approx(20 + 8.2, abs=1)
+    assert results.v_lsr_kms + results.model["CH3CN"].components[0].offset_kms == pytest.approx(20 + 8.2, abs=0.2)
 
 
 def test_a_spectral_cube_is_mapped(cyanide, catalog):
