@@ -8,6 +8,7 @@ mod cluster;
 mod excite;
 mod fetch;
 mod folder;
+mod library;
 mod maps;
 mod models;
 mod mutations;
