@@ -202,7 +202,12 @@ fn a_molecule_with_one_line_keeps_off_the_lines_of_others() {
         score.limits,
         score.low_limits
     );
-    assert!(score.sigmas[2].is_empty(), "one line measures no temperature");
+    // One line gives a temperature only by its brightness, in the odd pixel where its shape shows it to be thick.
+    let temperatures = &score.sigmas[2];
+    assert!(
+        50 * temperatures.len() < score.bright && temperatures.iter().all(|off| off.abs() < 3.0),
+        "{temperatures:?}"
+    );
     assert!(!sandbox.path("results/maps/C-13-O_2").exists() && !sandbox.path("results/maps/CH3CN").exists());
     assert_mentions(&sandbox.read("results/report.html"), &["Fitted too, but not mapped: CH3CN"]);
 }
