@@ -116,7 +116,7 @@ impl Evidence {
                 evidence.is_seen |= line.share >= OWN_SHARE * Likelihood::asymmetric_reading(expected);
             }
         }
-        evidence.ln_factor -= wave.abundance_cost(layers, evidence.counts.clean);
+        evidence.ln_factor -= wave.abundance_cost(layers);
         let is_bright = |line: &Prediction| line.share >= CLEAN_SHARE && line.sigmas() >= STRIKING_SIGMAS;
         evidence.is_striking = evidence.counts.missing == 0 && gain > LEAST_GAIN && lines.iter().any(is_bright);
         evidence

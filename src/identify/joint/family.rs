@@ -21,6 +21,8 @@ pub struct Gas {
     pub offset_kms: f64,
     /// Between the two velocities that several molecules have shown, if they have.
     pub separation_kms: Option<f64>,
+    /// The offset of the bright lines as a whole. Where they have two velocities, `offset_kms` may become either.
+    pub centre_kms: f64,
     /// The offset of a second source in the beam.
     pub second_kms: Option<f64>,
     /// That of most of the molecules.
@@ -121,7 +123,7 @@ impl Wave<'_> {
     /// A column that is more than the molecule is known to reach is drawn back towards that.
     fn variables(&self, entry: usize, component: &Component, is_alone: bool) -> [Variable; 5] {
         let mut variables = self.gas_of(entry).variables(component, is_alone, self.columns_cm2(entry, component));
-        let excess = self.excess(&Layer { entry, component: *component }, self.context.h2_cm2);
+        let excess = self.excess(&Layer { entry, component: *component });
         if excess > 1.0 {
             variables[2] = variables[2].expecting(component.column_cm2 / excess, EXCESS_E_FOLDS);
         }
@@ -129,19 +131,18 @@ impl Wave<'_> {
     }
 
     /// A layer's abundance over the most that its entry is known to reach.
-    fn excess(&self, Layer { entry, component }: &Layer, h2_cm2: f64) -> f64 {
-        let most_cm2 = h2_cm2 * self.context.ceilings[*entry].at(component.t_ex_k);
+    fn excess(&self, Layer { entry, component }: &Layer) -> f64 {
+        let most_cm2 = self.context.h2_cm2 * self.context.ceilings[*entry].at(component.t_ex_k);
         component.beam_column_cm2(self.gas_of(*entry).beam_arcsec) / most_cm2
     }
 
     /// Minus the ln of the probability that an entry is as abundant as its layers make it.
-    pub(super) fn abundance_cost(&self, layers: &[Layer], clean_lines: usize) -> f64 {
-        let h2_cm2 = if clean_lines < PATTERN_LINES { self.context.usual_h2_cm2 } else { self.context.h2_cm2 };
+    pub(super) fn abundance_cost(&self, layers: &[Layer]) -> f64 {
         ABUNDANCE_COST
             * layers
                 .iter()
                 .filter(|layer| !layer.component.foreground)
-                .map(|layer| self.excess(layer, h2_cm2))
+                .map(|layer| self.excess(layer))
                 .fold(1.0, f64::max)
                 .ln()
     }
@@ -260,7 +261,9 @@ impl Family {
         let gas = wave.gas_of(entry);
         let [_, t_cost, .., offset_cost] =
             gas.variables(&component, true, [1.0; 2]).map(|one| one.prior_cost(one.start));
-        let widths = (component.offset_kms - gas.nearest_kms(&component)) / gas.fwhm_kms;
+        let [to_usual, to_centre] =
+            [gas.nearest_kms(&component), gas.centre_kms].map(|kms| (component.offset_kms - kms).abs());
+        let widths = to_usual.min(to_centre) / gas.fwhm_kms.max(wave.context.fwhm_kms);
         let misplacement = MISPLACEMENT_COST * (widths / PLACED_FWHM).powi(2).ln_1p();
         misplacement + t_cost + (self.penalty(wave) - t_cost - offset_cost).min(MOST_SHAPE_COST)
     }

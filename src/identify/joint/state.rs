@@ -68,6 +68,7 @@ impl State {
             offset_kms,
             separation_kms: None,
             second_kms: None,
+            centre_kms: offset_kms,
             profile: if kinds.expansion() > 0.5 { FLAT_SHELL } else { Profile::Gaussian },
             may_expand: kinds.expansion() > 0.05,
         };
@@ -103,7 +104,7 @@ impl State {
             expectations: priors.expectations.clone(),
             ceilings: priors.ceilings.clone(),
             h2_cm2: f64::INFINITY,
-            usual_h2_cm2: f64::INFINITY,
+
             seed: settings.seed,
         };
         let families = vec![Family::default(); priors.families.len()];
@@ -211,10 +212,9 @@ impl State {
             let most_abundance = self.context.ceilings[entry].at(component.t_ex_k);
             Some(component.beam_column_cm2(self.context.molecular.beam_arcsec) / most_abundance)
         };
-        let mut least_h2_cm2: Vec<f64> = families.iter().filter_map(least_h2_cm2).filter(|&cm2| cm2 > 0.0).collect();
-        if mains.len() >= 2 {
-            [self.context.h2_cm2, self.context.usual_h2_cm2] =
-                [1.0, H2_QUANTILE].map(|share| quantile(&mut least_h2_cm2, share).unwrap_or(f64::INFINITY));
+        let least_h2_cm2 = families.iter().filter_map(least_h2_cm2).fold(0.0, f64::max);
+        if mains.len() >= 2 && least_h2_cm2 > 0.0 {
+            self.context.h2_cm2 = least_h2_cm2;
         }
         let mut separations_kms: Vec<f64> =
             families.iter().filter_map(|&index| self.families[index].separation_kms()).collect();

@@ -36,8 +36,7 @@ pub struct Context {
     pub ceilings: Vec<Abundance>,
     /// The H₂, averaged over the beam, at which no molecule found so far is more abundant than is ever seen.
     pub h2_cm2: f64,
-    /// The same for most of them.
-    pub usual_h2_cm2: f64,
+
     pub seed: u64,
 }
 

@@ -21,7 +21,7 @@ pub const NO_SOURCE_SHARE: f64 = 1e-6;
 /// Nothing is surer than this before the data is seen.
 pub const SURE: f64 = 0.97;
 /// Without its parent's components to say what to expect, an isotopologue is this much less likely to be seen,
-pub const ORPHAN: f64 = 0.9;
+pub const ORPHAN: f64 = 0.7;
 /// and an excited state this much.
 pub const ORPHAN_STATE: f64 = 0.1;
 /// Of a ratio that the user gave.
@@ -41,13 +41,9 @@ pub const IGNORED_FWHM: f64 = 1.5;
 /// Gas that is seen in absorption is taken to cover the continuum.
 pub const ABSORBER_BEAMS: f64 = 10.0;
 /// This share of the lines that the model explains count as chance too. Else a narrow band would seem to have none.
-pub const DOUBTED_SHARE: f32 = 0.07;
+pub const DOUBTED_SHARE: f32 = 0.08;
 /// What this many families share is taken to be usual in the source.
 pub const USUAL_FAMILIES: usize = 3;
-/// Each molecule needs some least amount of H₂. An entry with fewer clean lines than the second
-/// number is weighed at this quantile of them, since one wrong column can be far too high. Others get the highest.
-pub const H2_QUANTILE: f64 = 0.8;
-pub const PATTERN_LINES: usize = 3;
 
 // The noise of a fit
 
