@@ -42,13 +42,16 @@ pub struct Context {
 
 impl Context {
     /// A bright line seldom has just the model's shape, so the noise of a fit is raised by a share of the lines nearby.
+    /// Troughs in front of an emitting source keep their noise, which is what tells one cloud from the next.
     pub fn take_data(&mut self, band: &Band, data_k: Vec<f32>) {
         let (model_k, noise_k) = (self.fixed.model_k(), &self.noise_k);
         let raised_k = band.each_channel(|segment, channel| {
             let [core, wings] =
                 [CORE_FWHM, WINGS_FWHM].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
-            let (line_k, unexplained_k) =
-                (core.most(|at| data_k[at].abs()), wings.most(|at| (data_k[at] - model_k[at]).abs()));
+            let (line_k, unexplained_k) = (
+                core.most(|at| self.polarity * data_k[at]),
+                wings.most(|at| self.polarity * (data_k[at] - model_k[at])),
+            );
             let [line_k, unexplained_k] = [SHAPE_SHARE * line_k, WING_SHARE * unexplained_k];
             (noise_k[channel].powi(2) + line_k.max(unexplained_k).powi(2)).sqrt()
         });
