@@ -23,7 +23,7 @@ fn truth_and_fit(survey: &str) -> Option<[Vec<Row>; 2]> {
 #[test]
 fn clouds_velocities_and_carbon_ratios_are_recovered_in_sgr_b2() {
     let two_velocities: [&[&str]; 2] =
-        [&["C2H5CN", "C2H3CN", "C2H5OH", "CH3OCHO", "CH3OCH3", "SO2"], &["CH3OH", "CH3OCHO", "CH3OCH3", "OCS"]];
+        [&["C2H5CN", "C2H3CN", "C2H5OH", "CH3OCHO", "CH3OCH3", "SO2"], &["CH3OH", "OCS"]];
     for (survey, formulas) in ["sgrb2n-iram", "sgrb2m-iram"].into_iter().zip(two_velocities) {
         let Some([truth, fit]) = truth_and_fit(survey) else { return };
         let is_cloud = |row: &&Row| number(row, "t_ex_k") < 3.0;

@@ -45,14 +45,13 @@ impl Context {
     /// Troughs in front of an emitting source keep their noise, which is what tells one cloud from the next.
     pub fn take_data(&mut self, band: &Band, data_k: Vec<f32>) {
         let (model_k, noise_k) = (self.fixed.model_k(), &self.noise_k);
+
         let raised_k = band.each_channel(|segment, channel| {
             let [core, wings] =
                 [CORE_FWHM, WINGS_FWHM].map(|widths| Triangle::new(segment, widths * self.fwhm_kms, channel));
-            let (line_k, unexplained_k) = (
-                core.most(|at| self.polarity * data_k[at]),
-                wings.most(|at| self.polarity * (data_k[at] - model_k[at])),
-            );
-            let [line_k, unexplained_k] = [SHAPE_SHARE * line_k, WING_SHARE * unexplained_k];
+            let left_k = |at: usize| self.polarity * (data_k[at] - model_k[at]);
+            let unexplained_k = (SHAPE_SHARE * core.most(left_k)).max(WING_SHARE * wings.most(left_k));
+            let line_k = EXPLAINED_SHARE * core.most(|at| self.polarity * data_k[at]);
             (noise_k[channel].powi(2) + line_k.max(unexplained_k).powi(2)).sqrt()
         });
         (self.fixed.data_k, self.fixed.noise_k) = (Arc::new(data_k), Arc::new(raised_k));

@@ -50,7 +50,9 @@ pub const USUAL_FAMILIES: usize = 3;
 /// Real lines differ from the model's shapes by about this share of their height, out to this many line widths.
 pub const SHAPE_SHARE: f32 = 0.05;
 pub const CORE_FWHM: f64 = 0.6;
-/// The same further out, for a line that is not yet explained. Else a first guess's wings would cost more than it gains.
+/// A line that the model explains is allowed less, or two close velocities could not be told from one.
+pub const EXPLAINED_SHARE: f32 = 0.01;
+/// A line that is not yet explained is allowed this share further out too. Else a first guess's wings would cost more than it gains.
 pub const WING_SHARE: f32 = 0.04;
 pub const WINGS_FWHM: f64 = 1.15;
 
