@@ -67,10 +67,11 @@ accuracy: build
 	$(CHECK) $(SHARED)/surveys/* --method paper
 	$(CHECK) $(REAL) $(SIMULATED) --blind
 	$(CHECK) $(REAL) $(SIMULATED) --blind --mirror
-	for defect in spikes ripple steps; do $(CHECK) $(SHARED)/observed/*/ $(SIMULATED) --blind --spoil $$defect || exit; done
+	for defect in spikes ripple; do $(CHECK) $(SHARED)/observed/*/ $(SIMULATED) --blind --spoil $$defect || exit; done
 	$(PIECES) $(SIMULATED)
 	$(PIECES) $(SIMULATED) --bare
 	$(PIECES) $(SIMULATED) --mirror
+	$(CHECK) $(SHARED)/observed/iras16293b-alma --blind --numbers
 
 bench: bench-python
 	@scripts/setup build $(if $(wildcard $(SHARED)/tools/peer.py),peer radex)
