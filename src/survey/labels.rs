@@ -208,7 +208,8 @@ impl Label {
         }
         Ok(Stated {
             frame: Frame::of(axis.standard),
-            axis_unit: axis.axis_unit,
+            // In the brackets of an axis, `mm` or `m` can only be its unit, whatever the axis is called.
+            axis_unit: axis.axis_unit.or_else(|| axis.unit.as_deref()?.parse().ok()),
             is_velocity: axis.role == Role::Velocity,
             doppler: axis.doppler,
             unit: intensity.unit.clone().map_or(Unit::Bare, Unit::Spelled),

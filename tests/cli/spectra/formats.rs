@@ -338,3 +338,8 @@ fn damaged_binary_files_give_a_message_or_a_spectrum() {
     let crashed = survey::hdf5::guarded(&sandbox.path("a.h5"), || Ok(unsafe { libc::raise(libc::SIGSEGV) }));
     assert_mentions(&crashed.unwrap_err().to_string(), &["damaged"]);
 }
+
+#[test]
+fn an_axis_called_frequency_keeps_the_wavelength_unit_in_its_brackets() {
+    assert_line(text("frequency [mm]\tintensity [K]", |mhz| 299_792.458 / mhz, &line(1.0)), "dish_m = 30", 1.0);
+}
