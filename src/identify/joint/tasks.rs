@@ -58,7 +58,7 @@ impl Context {
     }
 }
 
-/// Looks for an entry that is not in the model.  It stops trying further routes once its evidence is well over `needed`.
+/// Looks for an entry that is not in the model. It stops trying further routes once its evidence is well over `needed`.
 #[derive(Serialize, Deserialize)]
 pub struct SearchTask {
     pub search: Search,
@@ -78,7 +78,7 @@ pub struct Outcome {
     pub tie: Tie,
     /// How far the change raises [`Family::score`], against the frozen background.
     pub improvement: f64,
-    /// For the entry that was sought,  or for each entry of a family that was settled.
+    /// For the entry that was sought, or for each entry of a family that was settled.
     pub evidence: Vec<Evidence>,
 }
 
